@@ -1,0 +1,185 @@
+/* libsbhclient: malloc and free across processes.
+ *
+ * An arena is a named heap in shared memory, owned by sbhd. A block lives while anything holds
+ * it: an attachment, a handle not yet taken, a name, a channel or the arena itself. When an
+ * attachment ends, however it ends, its holds are dropped.
+ *
+ * A failing call returns NULL, -1 or handle 0, sets errno and changes nothing; sbh_last_error()
+ * then explains it. Every call is thread-safe. Timeouts are in milliseconds, and -1 waits for
+ * ever. Only sbh_lookup, sbh_send and sbh_receive can fail with EINTR. Any call can give EIDRM
+ * (the arena was destroyed by force), and one that needs the daemon gives ECONNRESET when the
+ * daemon stays away for 5 s. */
+#ifndef SBH_H
+#define SBH_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct sbh_arena sbh_arena;
+typedef struct sbh_channel sbh_channel;
+typedef struct sbh_storage sbh_storage;
+typedef uint64_t sbh_handle;
+
+/* A position in a storage. Its fields are private. */
+typedef struct sbh_mark {
+    uint64_t chunk_;
+    uint64_t top_;
+} sbh_mark;
+
+#define SBH_CREATE 0x001        /* arena, channel: make it if it is missing */
+#define SBH_EXCL 0x002          /* arena, channel: with SBH_CREATE, EEXIST if it exists */
+#define SBH_RDONLY 0x004        /* arena: attach read-only */
+#define SBH_DEBUG 0x008         /* arena: allocate from the debug heap */
+#define SBH_TEMPORARY 0x010     /* arena, on creation: it ends with its last attachment */
+#define SBH_REPLACE 0x020       /* publish: swap an existing name atomically */
+#define SBH_SEND 0x040          /* channel: this end only sends */
+#define SBH_RECEIVE 0x080       /* channel: this end only receives */
+#define SBH_DROP_OLDEST 0x100   /* channel: a send never waits, it drops the oldest block */
+#define SBH_EOF 0x200           /* channel: report when the other side has come and gone */
+#define SBH_ALLOW_READERS 0x400 /* channel, on creation: read-only attachments may receive */
+
+/* A zero field means the default. All but the socket apply when the arena is created. */
+struct sbh_options {
+    const char *socket; /* else $SBH_SOCKET, else /run/sbh/sbhd.sock */
+    uint64_t limit;     /* bytes; default the lesser of half the RAM and 30 GiB */
+    mode_t mode;        /* default 0600 */
+    const char *group;  /* a name or a gid; default the caller's */
+    uint64_t reserved[8];
+};
+
+/* ---- Arenas ---- */
+
+/* Attaches to "name" or "OWNER/name". Fails with ENOENT, EEXIST, EACCES, ECONNREFUSED (no
+ * daemon) or EPROTO (version mismatch). */
+sbh_arena *sbh_open(const char *name, int flags, const struct sbh_options *options);
+
+/* Closes the attachment's channels, drops its holds and unmaps the arena. NULL is ignored. */
+void sbh_close(sbh_arena *arena);
+
+/* This thread's last failure as a sentence, valid until its next failure. */
+const char *sbh_last_error(void);
+
+/* The library's version, such as "1.2.3". */
+const char *sbh_version(void);
+
+/* ---- Blocks ---- */
+
+/* Each gives the caller the only hold on a new block, or fails with ENOMEM. Blocks are aligned
+ * to 16 bytes, to 64 above 1016 bytes, and on request to a power of two up to 2 MiB. */
+void *sbh_malloc(sbh_arena *arena, size_t size);
+void *sbh_calloc(sbh_arena *arena, size_t count, size_t size);
+void *sbh_aligned_alloc(sbh_arena *arena, size_t alignment, size_t size);
+
+/* NULL allocates; size 0 frees and returns NULL. EBUSY if the block has another hold. */
+void *sbh_realloc(sbh_arena *arena, void *block, size_t size);
+
+/* Drops one of the caller's holds. EINVAL, and a line on stderr, if the caller has none. */
+int sbh_free(sbh_arena *arena, const void *block);
+
+/* The size that was asked for, exactly. EINVAL if this is no live block. */
+ssize_t sbh_size(sbh_arena *arena, const void *block);
+
+/* Offsets mean the same in every process. 0 and NULL stand for each other and for "outside". */
+uint64_t sbh_offset(const sbh_arena *arena, const void *pointer);
+void *sbh_pointer(const sbh_arena *arena, uint64_t offset);
+
+/* ---- Holds ---- */
+
+/* Turns one of the caller's holds into a handle, which outlives the caller. */
+sbh_handle sbh_give(sbh_arena *arena, const void *block);
+
+/* Turns a handle into a hold, once; after that, and for any other number, ESTALE. */
+void *sbh_take(sbh_arena *arena, sbh_handle handle);
+
+/* One more hold on a block that the caller or the arena holds. */
+int sbh_retain(sbh_arena *arena, const void *block);
+
+/* Move one hold from the caller to the arena, and back to any writer. */
+int sbh_disown(sbh_arena *arena, const void *block);
+int sbh_adopt(sbh_arena *arena, const void *block);
+
+/* Visits each block that the arena holds, once. The visitor may call the library, and stops the
+ * walk by returning nonzero, which is then the result. It gets no hold on the block. */
+int sbh_list_disowned(sbh_arena *arena, int (*visit)(void *block, size_t size, void *context),
+                      void *context);
+
+/* ---- Names ---- */
+
+/* The name gets a hold of its own and the caller keeps theirs. EEXIST unless SBH_REPLACE. */
+int sbh_publish(sbh_arena *arena, const char *name, const void *block, int flags);
+
+/* Gives the caller a hold. ENOENT if there is no such name when the timeout ends. */
+void *sbh_lookup(sbh_arena *arena, const char *name, int timeout_ms);
+
+/* Drops the name and its hold; readers keep theirs. */
+int sbh_unlink(sbh_arena *arena, const char *name);
+
+/* Visits each name once, in no order, by the rules of sbh_list_disowned. */
+int sbh_list_names(sbh_arena *arena, int (*visit)(const char *name, size_t size, void *context),
+                   void *context);
+
+/* ---- Channels ---- */
+
+/* Opens one end of a bounded FIFO of blocks. Capacity 0 means any, or 64 on creation. */
+sbh_channel *sbh_channel_open(sbh_arena *arena, const char *name, size_t capacity, int flags);
+
+/* Moves one hold in. EAGAIN if still full at the timeout; EPIPE under SBH_EOF. */
+int sbh_send(sbh_channel *channel, const void *block, int timeout_ms);
+
+/* Moves one hold out. EAGAIN if still empty at the timeout. Under SBH_EOF: EPIPE once every
+ * sender has closed, or ECONNABORTED if one died. */
+void *sbh_receive(sbh_channel *channel, int timeout_ms);
+
+/* A descriptor that is readable when a receive may succeed or end. It stays readable until a
+ * receive gives EAGAIN. The channel owns it: poll it, but do not read or close it. */
+int sbh_channel_fd(sbh_channel *channel);
+
+/* Queued blocks stay in the channel. NULL is ignored. */
+void sbh_channel_close(sbh_channel *channel);
+
+/* ---- Storages ---- */
+
+/* A stack allocator over a chain of blocks, for one thread at a time. It is itself a block:
+ * free, give, send or publish it and the whole chain goes along. block_size 0 means 64 KiB. */
+sbh_storage *sbh_storage_create(sbh_arena *arena, size_t block_size);
+void *sbh_storage_alloc(sbh_arena *arena, sbh_storage *storage, size_t size);
+void *sbh_storage_aligned_alloc(sbh_arena *arena, sbh_storage *storage, size_t alignment,
+                                size_t size);
+
+/* Rewinding and clearing keep the chain's blocks for reuse. */
+sbh_mark sbh_storage_mark(sbh_arena *arena, const sbh_storage *storage);
+int sbh_storage_rewind(sbh_arena *arena, sbh_storage *storage, sbh_mark mark);
+int sbh_storage_clear(sbh_arena *arena, sbh_storage *storage);
+
+/* The storage's first allocation. ENOENT if it is empty. */
+void *sbh_storage_first(sbh_arena *arena, const sbh_storage *storage);
+
+/* ---- Call sites for the debug heap ---- */
+
+/* Names the call site of this thread's next allocation in the arena, and returns the arena.
+ * Define SBH_CALL_SITES before including this header to have every allocation do so. */
+sbh_arena *sbh_at(sbh_arena *arena, const char *file, int line);
+
+#pragma GCC visibility pop
+
+#ifdef SBH_CALL_SITES
+#define SBH_HERE_(arena) sbh_at((arena), __FILE__, __LINE__)
+#define sbh_malloc(arena, ...) sbh_malloc(SBH_HERE_(arena), __VA_ARGS__)
+#define sbh_calloc(arena, ...) sbh_calloc(SBH_HERE_(arena), __VA_ARGS__)
+#define sbh_realloc(arena, ...) sbh_realloc(SBH_HERE_(arena), __VA_ARGS__)
+#define sbh_aligned_alloc(arena, ...) sbh_aligned_alloc(SBH_HERE_(arena), __VA_ARGS__)
+#define sbh_storage_create(arena, ...) sbh_storage_create(SBH_HERE_(arena), __VA_ARGS__)
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
