@@ -1,0 +1,78 @@
+cmake_minimum_required(VERSION 3.21)
+project(sbh VERSION 0.1.0 DESCRIPTION "malloc and free across processes" LANGUAGES C)
+
+include(CMakeDependentOption)
+include(GNUInstallDirs)
+
+# Inside another project, as with FetchContent, only the library is built.
+option(SBH_PROGRAMS "Build sbhd, sbhctl and the units as well as the library" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(BUILD_TESTING "Build the tests and examples" ON PROJECT_IS_TOP_LEVEL OFF)
+option(SBH_BENCHMARKS "Build the benchmark" OFF)
+option(SBH_LTO "Optimise sbhd and the shared library at link time" ${PROJECT_IS_TOP_LEVEL})
+option(SBH_WERROR "Treat warnings as errors" OFF)
+set(SBH_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/client/include)
+add_compile_definitions(_GNU_SOURCE SBH_VERSION="${PROJECT_VERSION}")
+# A parent project without a build type still gets an optimised library.
+add_compile_options(-Wall -Wextra -Wconversion -fno-plt $<$<CONFIG:>:-O2>)
+add_link_options(LINKER:--as-needed,-z,relro,-z,now)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_compile_options(-mcx16) # the channels' 128-bit compare-and-swap must be inline
+endif()
+if(SBH_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(SBH_SANITIZE)
+    add_compile_options(-fsanitize=${SBH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -UNDEBUG)
+    add_link_options(-fsanitize=${SBH_SANITIZE})
+    set(SBH_LTO OFF)
+endif()
+
+# Every C file in a folder and below it.
+function(sbh_sources variable folder)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+    set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+function(sbh_optional_subdirectory folder)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endfunction()
+
+sbh_sources(PROTO_SOURCES proto)
+add_library(sbh-proto STATIC EXCLUDE_FROM_ALL ${PROTO_SOURCES})
+
+if(SBH_PROGRAMS)
+    find_package(PkgConfig REQUIRED)
+    add_subdirectory(daemon)
+    sbh_optional_subdirectory(systemd)
+    sbh_optional_subdirectory(docs)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    enable_testing()
+endif()
+add_subdirectory(client)
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    add_subdirectory(tests)
+    sbh_optional_subdirectory(client/examples)
+    sbh_optional_subdirectory(client/python)
+endif()
+if(SBH_BENCHMARKS)
+    sbh_optional_subdirectory(tests/bench)
+endif()

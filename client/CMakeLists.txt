@@ -1,0 +1,64 @@
+sbh_sources(LIBRARY_SOURCES client/lib)
+if(NOT LIBRARY_SOURCES)
+    return()
+endif()
+list(APPEND LIBRARY_SOURCES ${PROTO_SOURCES})
+set(PUBLIC_INCLUDES $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+function(add_shared_client name)
+    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    add_library(${name} SHARED ${LIBRARY_SOURCES})
+    target_include_directories(${name} INTERFACE ${PUBLIC_INCLUDES})
+    target_compile_options(${name} PRIVATE -fno-semantic-interposition)
+    # nodelete: thread-exit and fork handlers must outlive a dlclose().
+    target_link_options(${name} PRIVATE LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
+    set_target_properties(${name} PROPERTIES
+        VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+endfunction()
+
+add_shared_client(sbhclient)
+set_target_properties(sbhclient PROPERTIES EXPORT_NAME client INTERPROCEDURAL_OPTIMIZATION ${SBH_LTO})
+add_library(sbh::client ALIAS sbhclient)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    add_shared_client(sbhclient-faults)
+    target_compile_definitions(sbhclient-faults PUBLIC SBH_FAULT_INJECTION)
+endif()
+
+# The archive holds one object whose internal symbols are local, so none can clash with a user's.
+add_library(sbhclient-objects OBJECT ${LIBRARY_SOURCES})
+set_target_properties(sbhclient-objects PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+add_custom_command(OUTPUT sbhclient.o
+    COMMAND ${CMAKE_LINKER} -r -o sbhclient.o $<TARGET_OBJECTS:sbhclient-objects>
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden sbhclient.o
+    DEPENDS sbhclient-objects $<TARGET_OBJECTS:sbhclient-objects>
+    COMMAND_EXPAND_LISTS VERBATIM)
+add_library(sbhclient-static STATIC sbhclient.o)
+target_include_directories(sbhclient-static INTERFACE ${PUBLIC_INCLUDES})
+set_target_properties(sbhclient-static PROPERTIES
+    OUTPUT_NAME sbhclient EXPORT_NAME client_static LINKER_LANGUAGE C)
+add_library(sbh::client_static ALIAS sbhclient-static)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(sbh-config-version.cmake COMPATIBILITY SameMajorVersion)
+# Relative paths keep the .pc file right under DESTDIR and `cmake --install --prefix`.
+file(RELATIVE_PATH PKGCONFIG_TO_PREFIX ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH PKGCONFIG_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(sbhclient.pc.in sbhclient.pc @ONLY)
+
+install(TARGETS sbhclient sbhclient-static EXPORT sbh)
+install(FILES include/sbh.h TYPE INCLUDE)
+install(EXPORT sbh NAMESPACE sbh:: FILE sbh-config.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/sbh)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sbh-config-version.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/sbh)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sbhclient.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+sbh_sources(CTL_SOURCES client/ctl)
+if(SBH_PROGRAMS AND CTL_SOURCES)
+    pkg_check_modules(CTL_LIBS REQUIRED IMPORTED_TARGET json-c smartcols ncursesw)
+    add_executable(sbhctl ${CTL_SOURCES})
+    target_link_libraries(sbhctl PRIVATE sbhclient-objects PkgConfig::CTL_LIBS m)
+    install(TARGETS sbhctl)
+    install(FILES ctl/sbhctl.bash RENAME sbhctl OPTIONAL
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()

@@ -1,0 +1,28 @@
+pkg_check_modules(DAEMON_LIBS REQUIRED IMPORTED_TARGET GLOBAL libevent_core libsystemd inih)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+include_directories(SYSTEM ${XXHASH_INCLUDE_DIR})
+
+sbh_sources(DAEMON_SOURCES daemon)
+list(REMOVE_ITEM DAEMON_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+
+if(BUILD_TESTING)
+    # All of the daemon but main(), with crash points, for unit tests and fuzzers.
+    add_library(sbhd-core STATIC ${DAEMON_SOURCES} ${PROTO_SOURCES})
+    target_compile_definitions(sbhd-core PUBLIC SBH_FAULT_INJECTION)
+    target_link_libraries(sbhd-core PUBLIC PkgConfig::DAEMON_LIBS)
+endif()
+
+if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+    return()
+endif()
+
+add_executable(sbhd main.c ${DAEMON_SOURCES} ${PROTO_SOURCES})
+target_compile_options(sbhd PRIVATE -fstack-protector-strong)
+target_link_libraries(sbhd PRIVATE PkgConfig::DAEMON_LIBS)
+set_target_properties(sbhd PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${SBH_LTO})
+install(TARGETS sbhd)
+
+if(BUILD_TESTING)
+    add_executable(sbhd-faults main.c)
+    target_link_libraries(sbhd-faults PRIVATE sbhd-core)
+endif()
