@@ -1,0 +1,42 @@
+/* A connection to sbhd that gets each request answered exactly once, across daemon restarts.
+ * One thread at a time may call; any thread may ring. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/un.h>
+
+#include "proto/wire.h"
+
+struct token;
+
+struct connection {
+    struct sockaddr_un address;
+    atomic_int socket;
+    _Atomic uint64_t socket_cookie; /* tells our socket from a file that took its number */
+    uint64_t last_id;
+    /* Set once attached. */
+    struct token *token;
+    uint64_t key;
+    uint32_t session;
+};
+
+/* `path` may be NULL, for $SBH_SOCKET or the default. Like the rest, returns 0, or -1 with errno
+ * and the sentence set. */
+int connection_open(struct connection *connection, const char *path);
+void connection_close(struct connection *connection);
+
+/* Sends `request` and waits for `reply`. To get a tail, point reply->tail at reply->tail_size + 1
+ * bytes, at least WIRE_SENTENCE_MAX; else leave it NULL. The caller owns reply->fds. */
+int connection_call(struct connection *connection, struct wire_packet *request,
+                    struct wire_packet *reply);
+
+/* Sends WIRE_DOORBELL without ever waiting. */
+void connection_ring(struct connection *connection);
+
+/* Runs a whole WIRE_LIST_* request. `visit` stops it by returning nonzero, which is then the
+ * result. `call` stands in for connection_call, so that its caller can lock around each page. */
+typedef int (*wire_caller)(void *peer, struct wire_packet *request, struct wire_packet *reply);
+typedef int (*record_visitor)(const void *record, void *context);
+int list_records(wire_caller call, void *peer, struct wire_message request, record_visitor visit,
+                 void *context);
