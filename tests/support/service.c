@@ -1,0 +1,145 @@
+#include "tests/support/service.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/support/child.h"
+#include "tests/support/command.h"
+#include "tests/support/require.h"
+#include "tests/support/sockets.h"
+
+enum { LOG_TAIL_BYTES = 8192 };
+
+static _Noreturn void become_service(const struct service *service, const char *program)
+{
+    struct rlimit descriptors;
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &descriptors) == 0);
+    descriptors.rlim_cur = descriptors.rlim_max;
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &descriptors) == 0);
+    int log = open(service->log.text, O_WRONLY | O_APPEND);
+    REQUIRE(log >= 0 && dup2(log, STDERR_FILENO) == STDERR_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    unsetenv("NOTIFY_SOCKET");
+    if (service->supervision)
+        supervise(service->supervision, service->socket.text,
+                  ARGV(program, "--config", service->config.text));
+    command_exec(
+        (void *)ARGV(program, "--socket", service->socket.text, "--config", service->config.text));
+}
+
+static bool is_listening(const struct service *service)
+{
+    int fd = socket_connect(service->socket.text);
+    return fd >= 0 && close(fd) == 0;
+}
+
+void service_start(struct service *service, struct service_options options)
+{
+    struct path directory = scratch_create();
+    *service = (struct service){
+        .directory = directory,
+        .socket = path_format("%s/sbhd.sock", directory.text),
+        .config = path_format("%s/sbhd.conf", directory.text),
+        .log = path_format("%s/log", directory.text),
+        .supervision = options.supervised ? shared_memory(sizeof(struct supervision)) : NULL,
+    };
+    service_write_config(service, options.config ? options.config : "");
+    file_write(service->log.text, "", 0);
+    setenv("SBH_SOCKET", service->socket.text, 1);
+    service->process = fork_bound();
+    if (service->process == 0)
+        become_service(service, options.program ? options.program : SBHD_PATH);
+    if (service->supervision)
+        service_resume(service);
+    else
+        EVENTUALLY(is_listening(service));
+}
+
+pid_t service_pid(const struct service *service)
+{
+    return service->supervision ? service->supervision->pid : service->process;
+}
+
+void service_write_config(const struct service *service, const char *text)
+{
+    file_write(service->config.text, text, strlen(text));
+}
+
+void service_show_log(const struct service *service)
+{
+    size_t size = 0;
+    char *log = file_read(service->log.text, &size);
+    (void)fputs(size > LOG_TAIL_BYTES ? log + size - LOG_TAIL_BYTES : log, stderr);
+    free(log);
+}
+
+static int end_process(struct service *service, int signal)
+{
+    pid_t pid = service->process;
+    service->process = 0;
+    REQUIRE(pid > 0 && kill(pid, signal) == 0);
+    return process_wait(pid);
+}
+
+int service_kill(struct service *service, int signal)
+{
+    struct supervision *state = service->supervision;
+    if (!state)
+        return end_process(service, signal);
+    /* A daemon that is ready shows that no start is under way. */
+    EVENTUALLY(state->ready || state->paused);
+    state->paused = true;
+    pid_t pid = state->pid;
+    if (pid > 0)
+        kill(pid, signal);
+    EVENTUALLY(state->pid == 0);
+    return state->last_status;
+}
+
+void service_resume(struct service *service)
+{
+    struct supervision *state = service->supervision;
+    state->paused = false;
+    EVENTUALLY(state->ready || state->paused);
+    if (state->paused) {
+        service_show_log(service);
+        FAIL("the daemon ended with status %d", state->last_status);
+    }
+}
+
+void service_restart(struct service *service, int signal)
+{
+    int status = service_kill(service, signal);
+    if (status != 0 && status != 128 + signal) {
+        service_show_log(service);
+        FAIL("the daemon had ended with status %d", status);
+    }
+    service_resume(service);
+}
+
+void service_plan_fault(struct service *service, unsigned later, long step)
+{
+    struct supervision *state = service->supervision;
+    REQUIRE(state->pid == 0 && later < PLANNED_STARTS);
+    state->fault_steps[(state->starts + later) % PLANNED_STARTS] = step;
+}
+
+int service_stop(struct service *service)
+{
+    int status = service->process ? service_kill(service, SIGTERM) : 0;
+    if (service->supervision) {
+        end_process(service, SIGKILL);
+        munmap(service->supervision, sizeof *service->supervision);
+    }
+    if (status != 0)
+        service_show_log(service);
+    scratch_remove(service->directory.text);
+    *service = (struct service){0};
+    return status;
+}

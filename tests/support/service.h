@@ -1,0 +1,44 @@
+/* A private sbhd in a scratch directory, on its own or under the supervisor. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "tests/support/files.h"
+#include "tests/support/supervisor.h"
+
+struct service_options {
+    const char *program; /* default SBHD_PATH */
+    const char *config;  /* the text of the configuration file; default empty */
+    bool supervised;
+};
+
+struct service {
+    struct path directory, socket, config, log;
+    pid_t process;                   /* the daemon or its supervisor; 0 once it has ended */
+    struct supervision *supervision; /* NULL unless supervised */
+};
+
+/* Sets $SBH_SOCKET and returns once the daemon serves. */
+void service_start(struct service *service, struct service_options options);
+
+/* Ends the daemon with SIGTERM and removes the directory. Returns the exit status of the daemon,
+ * and shows its log if that is not 0. */
+int service_stop(struct service *service);
+
+pid_t service_pid(const struct service *service);
+void service_write_config(const struct service *service, const char *text);
+void service_show_log(const struct service *service);
+
+/* Ends the daemon and returns its exit status, or 128 plus the signal. It stays away. */
+int service_kill(struct service *service, int signal);
+
+/* The rest needs the supervisor. */
+
+/* Lets the daemon come back, and waits until it is ready. */
+void service_resume(struct service *service);
+void service_restart(struct service *service, int signal);
+
+/* While the daemon is away: has sbhd-faults kill itself at a crash point, in the next start
+ * (`later` = 0) or one after it. */
+void service_plan_fault(struct service *service, unsigned later, long step);
