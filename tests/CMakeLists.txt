@@ -13,6 +13,9 @@ else()
     target_link_libraries(test-support INTERFACE PkgConfig::TEST_LIBS m)
 endif()
 
+# The tests with "thread" in their names, which also run under TSan.
+add_custom_target(threaded-tests)
+
 # One program and one test from a source file. The remaining arguments are its libraries.
 function(add_cmocka_test source label)
     cmake_path(GET source STEM name)
@@ -20,6 +23,9 @@ function(add_cmocka_test source label)
     target_link_libraries(${name} PRIVATE test-support ${ARGN})
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_RETURN_CODE 77)
+    if(name MATCHES thread)
+        add_dependencies(threaded-tests ${name})
+    endif()
     if(label STREQUAL integration)
         foreach(program sbhd sbhd-faults sbhctl)
             if(TARGET ${program})

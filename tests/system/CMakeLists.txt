@@ -1,0 +1,20 @@
+# These tests install what was built and link ordinary programs to it, which rules sanitizers out.
+if(NOT TARGET sbhclient)
+    return()
+endif()
+if(SBH_SANITIZE OR CMAKE_CROSSCOMPILING)
+    return()
+endif()
+
+add_executable(exchange consumer/exchange.c)
+add_executable(survivor survivor.c)
+foreach(program exchange survivor)
+    target_link_libraries(${program} PRIVATE sbh::client)
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS *_test.sh)
+foreach(script ${scripts})
+    cmake_path(GET script STEM name)
+    add_test(NAME system_${name} COMMAND ${script} ${PROJECT_BINARY_DIR})
+    set_tests_properties(system_${name} PROPERTIES LABELS system TIMEOUT 300 SKIP_RETURN_CODE 77)
+endforeach()
