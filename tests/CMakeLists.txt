@@ -1,5 +1,7 @@
 pkg_check_modules(TEST_LIBS REQUIRED IMPORTED_TARGET cmocka json-c)
-set(BIN ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+# A test under an emulator cannot start a cross-built program, so it may be given native ones.
+set(SBH_TEST_PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} CACHE PATH "Where the tests find sbhd and sbhctl")
+set(BIN ${SBH_TEST_PROGRAMS})
 add_compile_definitions(
     SBHD_PATH="${BIN}/sbhd" SBHD_FAULTS_PATH="${BIN}/sbhd-faults" SBHCTL_PATH="${BIN}/sbhctl"
     SBHCLIENT_PATH="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsbhclient.so" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
