@@ -1,0 +1,31 @@
+if(NOT TARGET sbhd OR NOT TARGET sbhctl OR NOT TARGET sbhclient)
+    return()
+endif()
+enable_language(CXX)
+find_package(Boost REQUIRED)
+find_package(iceoryx_binding_c REQUIRED)
+find_package(mimalloc REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(BENCH_LIBS REQUIRED IMPORTED_TARGET json-c smartcols)
+include_directories(.)
+
+add_library(sbh-bench-recorder MODULE trace/recorder.c)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+set(support child command files probe require service sockets store supervisor)
+list(TRANSFORM support REPLACE ".+" "../support/\\0.c")
+add_executable(sbh-bench ${sources} peers/service.c ${support})
+add_dependencies(sbh-bench sbhd sbhctl sbh-bench-recorder)
+target_compile_features(sbh-bench PRIVATE cxx_std_20)
+# mimalloc is loaded at run time: linking it would replace malloc for every contender.
+target_link_libraries(sbh-bench PRIVATE sbh::client Boost::headers
+    iceoryx_binding_c::iceoryx_binding_c PkgConfig::BENCH_LIBS Threads::Threads ${CMAKE_DL_LIBS} rt)
+target_compile_definitions(sbh-bench PRIVATE
+    NDEBUG # Boost's assertions would slow it down
+    SBHD_PATH="$<TARGET_FILE:sbhd>"
+    SBHCTL_PATH="$<TARGET_FILE:sbhctl>"
+    BENCH_MIMALLOC="$<TARGET_FILE:mimalloc>"
+    BENCH_RECORDER="$<TARGET_FILE:sbh-bench-recorder>"
+    BENCH_PYTHON="/usr/bin/python3"
+    BENCH_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+    BENCH_PEERS="Boost ${Boost_VERSION}, iceoryx ${iceoryx_binding_c_VERSION}, mimalloc ${mimalloc_VERSION}")
