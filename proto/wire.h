@@ -29,8 +29,8 @@ enum wire_op {
     WIRE_RESEND,       /* to a client: the daemon restarted; repeat an unanswered request */
 
     /* These make the connection an attachment. */
-    WIRE_OPEN,   /* arena, settings, flags -> attachment; fds: arena, family token, own token */
-    WIRE_JOIN,   /* attachment (a parent's) -> as WIRE_OPEN, without the arena's descriptor */
+    WIRE_OPEN,   /* arena, settings, flags; tail: command -> attachment; fds: enum wire_open_fd */
+    WIRE_JOIN,   /* attachment (a parent's); tail: command -> as WIRE_OPEN, less the arena's fd */
     WIRE_RESUME, /* attachment: this connection replaces one that was lost */
 
     /* These act on the attachment's arena. */
@@ -69,6 +69,8 @@ enum wire_op {
     WIRE_OPS
 };
 
+enum wire_open_fd { WIRE_FD_FAMILY_TOKEN, WIRE_FD_OWN_TOKEN, WIRE_FD_ARENA };
+
 /* A message's flags are the public SBH_* ones, and these. */
 #define WIRE_FORCE 0x10000U
 #define WIRE_DISOWNED 0x20000U
@@ -91,6 +93,7 @@ union wire_body {
     struct {
         uint64_t key; /* proves the right to join or resume */
         uint64_t span;
+        uint64_t secret;
         uint32_t session;
         uint32_t id;
     } attachment;
@@ -276,6 +279,8 @@ int wire_send(int socket, struct wire_packet *packet);
  * descriptors are kept only from the daemon. `flags` go to recvmsg. */
 enum wire_status wire_receive(int socket, enum wire_side side, int flags,
                               struct wire_packet *packet);
+
+void wire_close_fds(struct wire_packet *packet);
 
 /* Checks a packet of `size` bytes in all, every record included. */
 enum wire_status wire_validate(const struct wire_packet *packet, size_t size, enum wire_side side);

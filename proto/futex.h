@@ -1,0 +1,43 @@
+/* Futexes that work across processes, and the clock that their deadlines use. */
+#pragma once
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+
+static inline int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* Sleeps while *word is `value`, for at most `ns`. Returns EINTR if a signal handler ran: having
+ * a timeout, the wait is never restarted. */
+static inline int futex_wait(const _Atomic uint32_t *word, uint32_t value, int64_t ns)
+{
+    struct timespec timeout = {ns / SECOND, ns % SECOND};
+    long result = syscall(SYS_futex, word, FUTEX_WAIT, value, &timeout, NULL, 0);
+    return result < 0 && errno == EINTR ? EINTR : 0;
+}
+
+static inline void futex_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+/* Clears bit 0 and wakes everyone in one system call, so no kill can come in between. */
+static inline void futex_clear_and_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_OP, INT_MAX, 0L, word,
+            FUTEX_OP(FUTEX_OP_ANDN, 1, FUTEX_OP_CMP_EQ, 0));
+}

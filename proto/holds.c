@@ -1,0 +1,414 @@
+/* Tables of holds. A count could not be repaired after a kill, so each hold has a slot.
+ *
+ * A shared block's cookie is its first table's offset, and a version in place of the tag. A
+ * retain fills a slot and then raises the version. A dropper empties its slot, reads the cookie,
+ * finds every slot empty, and swaps that same cookie: had a hold moved behind its scan, the
+ * version would differ. Without a hold it cannot know that the table is still one, so from then
+ * on it only reads, and swaps exact words. */
+#include "proto/holds.h"
+
+#define DEPTH_MAX 256 /* about a million holds */
+#define VERSION_STEP (UINT64_C(1) << TAG_SHIFT)
+
+/* Each kind of search resumes where it last succeeded, so runs of calls cost O(1) each. */
+enum search { SEARCH_EMPTY, SEARCH_HOLDER, SEARCH_OTHER, SEARCHES };
+
+struct hold_table {
+    struct part part;
+    /* These two are used in the first table only. */
+    uint64_t shape; /* sealed as the block's cookie */
+    _Atomic uint32_t cursors[SEARCHES];
+    uint64_t slots[];
+};
+
+static uint32_t slots_at(uint32_t depth)
+{
+    static const uint32_t slots[] = {9, 121, 1018, 4090};
+    return slots[MIN(depth, COUNT_OF(slots) - 1)];
+}
+
+static uint32_t first_index_at(uint32_t depth)
+{
+    uint32_t index = 0;
+    for (uint32_t above = 0; above < depth; above++)
+        index += slots_at(above);
+    return index;
+}
+
+static uint64_t slot_at(uint64_t table, uint32_t slot)
+{
+    return table + sizeof(struct hold_table) + slot * sizeof(uint64_t);
+}
+
+static uint64_t table_bytes(uint32_t depth)
+{
+    return slot_at(0, slots_at(depth));
+}
+
+static uint64_t slot_word(const struct view *view, uint64_t table, uint32_t slot, enum state state,
+                          uint32_t holder, uint32_t family)
+{
+    uint64_t fields = fields_of(shape_of(SIZE_SLOT, slot), state, holder);
+    return seal_with(view, slot_at(table, slot), fields, family);
+}
+
+static uint64_t root_of(uint64_t cookie)
+{
+    return (cookie & ((UINT64_C(1) << STATE_SHIFT) - 1)) * SMALL_GRANULE;
+}
+
+UNSANITIZED static uint32_t cursor_load(const struct view *view, uint64_t root, enum search search)
+{
+    struct hold_table *table = view_at(view, root);
+    return atomic_load_explicit(&table->cursors[search], memory_order_relaxed);
+}
+
+UNSANITIZED static void cursor_store(const struct view *view, const struct hold *hold,
+                                     enum search search)
+{
+    struct hold_table *table = view_at(view, hold->root);
+    if (atomic_load_explicit(&table->cursors[search], memory_order_relaxed) != hold->index)
+        atomic_store_explicit(&table->cursors[search], hold->index, memory_order_relaxed);
+}
+
+void hold_remember(const struct view *view, const struct hold *hold)
+{
+    cursor_store(view, hold, SEARCH_HOLDER);
+}
+
+/* ---- Walking a chain ---- */
+
+struct chain {
+    const struct view *view;
+    uint64_t block, root;
+    uint32_t family;
+    /* The table that the walk has reached. */
+    uint64_t table;
+    uint32_t first_index;
+    struct part part;
+};
+
+static bool table_read(const struct view *view, uint64_t table, uint64_t block, uint32_t depth,
+                       struct part *part)
+{
+    return part_read(view, table, table_bytes(depth), part) && part->kind == PART_HOLD_TABLE &&
+           part->parent == block && part->depth == depth;
+}
+
+static bool chain_open(struct chain *chain, const struct view *view, uint64_t block,
+                       uint64_t cookie)
+{
+    uint64_t root = root_of(cookie);
+    *chain = (struct chain){.view = view, .block = block, .root = root, .table = root};
+    if (cookie_state(cookie) != STATE_SHARED || !table_read(view, root, block, 0, &chain->part))
+        return false;
+    chain->family = chain->part.family;
+    return true;
+}
+
+enum scan_result { SCAN_FOUND, SCAN_NONE, SCAN_DAMAGED };
+
+static enum scan_result chain_advance(struct chain *chain)
+{
+    uint64_t next = word_load(chain->view, part_next_at(chain->table));
+    if (next == part_end(chain->view, chain->family))
+        return SCAN_NONE;
+    uint32_t depth = chain->part.depth + 1U;
+    chain->first_index += slots_at(chain->part.depth);
+    chain->table = next;
+    bool valid = depth < DEPTH_MAX &&
+                 table_read(chain->view, next, chain->block, depth, &chain->part) &&
+                 chain->part.family == chain->family;
+    return valid ? SCAN_FOUND : SCAN_DAMAGED;
+}
+
+struct query {
+    enum search search;
+    uint32_t holder; /* SEARCH_HOLDER */
+    uint64_t except; /* SEARCH_OTHER: a slot to pass over */
+};
+
+ALWAYS_INLINE bool slot_matches(const struct chain *chain, uint32_t slot, uint64_t word,
+                                struct query query)
+{
+    if (query.search == SEARCH_HOLDER)
+        return cookie_holder(word) == query.holder &&
+               word == slot_word(chain->view, chain->table, slot, STATE_HELD, query.holder,
+                                 chain->family);
+    bool empty = word == slot_word(chain->view, chain->table, slot, STATE_FREE, 0, chain->family);
+    return query.search == SEARCH_EMPTY ? empty
+                                        : !empty && slot_at(chain->table, slot) != query.except;
+}
+
+/* Scans the slots with indexes in [from, to), from the table that `chain` has reached. */
+ALWAYS_INLINE enum scan_result scan(struct chain *chain, struct query query, uint32_t from,
+                                    uint32_t to, struct hold *found)
+{
+    enum scan_result step = SCAN_FOUND;
+    for (; step == SCAN_FOUND && chain->first_index < to; step = chain_advance(chain)) {
+        uint32_t end = MIN(slots_at(chain->part.depth), to - chain->first_index);
+        for (uint32_t slot = MAX(from, chain->first_index) - chain->first_index; slot < end;
+             slot++) {
+            uint64_t at = slot_at(chain->table, slot);
+            uint64_t word = word_load(chain->view, at);
+            if (!slot_matches(chain, slot, word, query))
+                continue;
+            *found = (struct hold){chain->block, at,            word,
+                                   chain->root,  chain->family, chain->first_index + slot};
+            return SCAN_FOUND;
+        }
+    }
+    return step == SCAN_DAMAGED ? SCAN_DAMAGED : SCAN_NONE;
+}
+
+/* Goes once round from the search's cursor. If nothing is found, `chain` is at its last table. */
+ALWAYS_INLINE enum scan_result search(struct chain *chain, struct query query, struct hold *found)
+{
+    struct chain from_root = *chain;
+    uint32_t cursor = cursor_load(chain->view, chain->root, query.search);
+    enum scan_result result = scan(chain, query, cursor, UINT32_MAX, found);
+    return result == SCAN_NONE ? scan(&from_root, query, 0, cursor, found) : result;
+}
+
+/* ---- Finding ---- */
+
+bool hold_find_shared(const struct view *view, uint32_t holder, struct hold *hold)
+{
+    struct chain opened;
+    if (!chain_open(&opened, view, hold->block, hold->word))
+        return false;
+    /* Another thread may take the slot ahead of the scan and add one behind it. */
+    for (uint64_t cookie = hold->word;;) {
+        struct chain chain = opened;
+        if (search(&chain, (struct query){SEARCH_HOLDER, holder, 0}, hold) == SCAN_FOUND)
+            return true;
+        uint64_t now = word_load(view, cookie_at(opened.block));
+        bool retained = now != cookie && (now & FIELDS_MASK) == (cookie & FIELDS_MASK);
+        if (view->is_block)
+            return false;
+        if (!retained) {
+            /* Takes and failed sends add holds without raising the version. */
+            chain = opened;
+            return search(&chain, (struct query){SEARCH_HOLDER, holder, 0}, hold) == SCAN_FOUND;
+        }
+        cookie = now;
+    }
+}
+
+bool hold_read_slot(const struct view *view, struct hold *hold)
+{
+    uint32_t slot = cookie_lessee(hold->word);
+    uint64_t table = hold->at - slot_at(0, slot);
+    struct part part;
+    struct chain chain;
+    if (!part_read(view, table, slot_at(0, slot + 1), &part) || part.kind != PART_HOLD_TABLE ||
+        part.depth >= DEPTH_MAX || !view_has_block(view, part.parent, 0) ||
+        !chain_open(&chain, view, part.parent, word_load(view, cookie_at(part.parent))) ||
+        chain.family != part.family)
+        return false;
+    hold->block = part.parent;
+    hold->root = chain.root;
+    hold->family = part.family;
+    hold->index = first_index_at(part.depth) + slot;
+    return true;
+}
+
+bool holds_visit(const struct view *view, uint64_t block, uint64_t cookie,
+                 void (*visit)(struct hold *hold, void *context), void *context)
+{
+    struct chain chain;
+    if (!chain_open(&chain, view, block, cookie))
+        return false;
+    struct hold hold;
+    enum scan_result result;
+    for (uint32_t from = 0; (result = scan(&chain, (struct query){.search = SEARCH_OTHER}, from,
+                                           UINT32_MAX, &hold)) == SCAN_FOUND;) {
+        from = hold.index + 1;
+        visit(&hold, context);
+    }
+    return result == SCAN_NONE;
+}
+
+static bool chain_shape(const struct chain *chain, uint64_t *shape)
+{
+    uint64_t word =
+        word_load(chain->view, chain->root + __builtin_offsetof(struct hold_table, shape));
+    *shape = word & SHAPE_MASK;
+    return word == seal(chain->view, cookie_at(chain->block), *shape);
+}
+
+bool shared_shape(const struct view *view, uint64_t block, uint64_t cookie, uint64_t *shape)
+{
+    struct chain chain;
+    return chain_open(&chain, view, block, cookie) && chain_shape(&chain, shape);
+}
+
+bool hold_table_is_claimed(const struct view *view, const struct part *table)
+{
+    struct chain chain;
+    return view_has_block(view, table->parent, 0) &&
+           chain_open(&chain, view, table->parent, word_load(view, cookie_at(table->parent))) &&
+           chain.family == table->family;
+}
+
+/* ---- Adding ---- */
+
+/* A pinned table with every slot empty, or 0. */
+static uint64_t table_create(struct actor *actor, struct table_source source, uint64_t block,
+                             uint32_t family, uint32_t depth)
+{
+    const struct view *view = &actor->view;
+    uint64_t offset = source.allocate(actor, table_bytes(depth));
+    if (!offset)
+        return 0;
+    struct hold_table *table = view_at(view, offset);
+    for (enum search search = 0; search < SEARCHES; search++)
+        atomic_store_explicit(&table->cursors[search], 0, memory_order_relaxed);
+    for (uint32_t slot = 0, slots = slots_at(depth); slot < slots; slot++)
+        table->slots[slot] = slot_word(view, offset, slot, STATE_FREE, 0, family);
+    part_init(actor, offset,
+              (struct part){block, part_end(view, family), family, PART_HOLD_TABLE,
+                            (uint16_t)depth});
+    return offset;
+}
+
+/* Links a new table by swapping the word at `at`, or frees it if that word has changed. */
+static bool table_link(struct actor *actor, uint64_t table, uint64_t at, uint64_t expected,
+                       uint64_t link)
+{
+    if (!word_swap(&actor->view, at, expected, link)) {
+        actor->free(actor, table, word_load(&actor->view, cookie_at(table)));
+        return false;
+    }
+    part_unpin(&actor->view, table);
+    return true;
+}
+
+static enum retain_result share(struct actor *actor, const struct hold *existing,
+                                struct table_source source, struct hold *added)
+{
+    const struct view *view = &actor->view;
+    uint32_t family = source.random & NONCE_MASK;
+    uint64_t root = table_create(actor, source, existing->block, family, 0);
+    if (!root)
+        return RETAIN_NO_MEMORY;
+    struct hold_table *table = view_at(view, root);
+    table->shape = seal(view, existing->at, existing->word & SHAPE_MASK);
+    table->slots[0] = slot_word(view, root, 0, STATE_HELD, cookie_holder(existing->word), family);
+    table->slots[1] = slot_word(view, root, 1, STATE_HELD, actor->id, family);
+    *added = (struct hold){existing->block, slot_at(root, 1), table->slots[1], root, family, 1};
+
+    uint64_t cookie = (source.random & ~FIELDS_MASK) | (uint64_t)STATE_SHARED << STATE_SHIFT |
+                      root / SMALL_GRANULE;
+    return table_link(actor, root, existing->at, existing->word, cookie) ? RETAINED : RETAIN_RETRY;
+}
+
+/* Gives the actor the first slot of a new table at the end of the chain. */
+static enum retain_result extend(struct actor *actor, const struct chain *last,
+                                 struct table_source source, struct hold *added)
+{
+    const struct view *view = &actor->view;
+    uint32_t depth = last->part.depth + 1U;
+    if (depth == DEPTH_MAX)
+        return RETAIN_TOO_MANY;
+    uint64_t table = table_create(actor, source, last->block, last->family, depth);
+    if (!table)
+        return RETAIN_NO_MEMORY;
+    *added = (struct hold){last->block,
+                           slot_at(table, 0),
+                           slot_word(view, table, 0, STATE_HELD, actor->id, last->family),
+                           last->root,
+                           last->family,
+                           first_index_at(depth)};
+    word_store(view, added->at, added->word);
+    return table_link(actor, table, part_next_at(last->table), part_end(view, last->family), table)
+               ? RETAINED
+               : RETAIN_RETRY;
+}
+
+/* Fails if the block was collapsed first, which only a retain of a disowned block can lose to. */
+static bool raise_version(const struct view *view, const struct hold *added)
+{
+    struct chain chain;
+    for (;;) {
+        uint64_t cookie = word_load(view, cookie_at(added->block));
+        if (!chain_open(&chain, view, added->block, cookie) || chain.family != added->family)
+            return false;
+        if (word_swap(view, cookie_at(added->block), cookie, cookie + VERSION_STEP))
+            return true;
+    }
+}
+
+enum retain_result hold_retain(struct actor *actor, const struct hold *existing,
+                               struct table_source source, struct hold *added)
+{
+    const struct view *view = &actor->view;
+    if (!existing->root)
+        return share(actor, existing, source, added);
+
+    struct chain chain;
+    if (!chain_open(&chain, view, existing->block, word_load(view, cookie_at(existing->block))))
+        return RETAIN_RETRY;
+    switch (search(&chain, (struct query){.search = SEARCH_EMPTY}, added)) {
+    case SCAN_FOUND:
+        if (!hold_rewrite(view, added, STATE_HELD, actor->id, chain.family))
+            return RETAIN_RETRY;
+        break;
+    case SCAN_NONE: {
+        enum retain_result result = extend(actor, &chain, source, added);
+        if (result != RETAINED)
+            return result;
+        break;
+    }
+    case SCAN_DAMAGED:
+        return RETAIN_DAMAGED;
+    }
+    /* What a lost race leaves in the dead table is of a family that nobody asks for again. */
+    if (!raise_version(view, added))
+        return RETAIN_RETRY;
+    cursor_store(view, added, SEARCH_EMPTY);
+    cursor_store(view, added, SEARCH_HOLDER);
+    return RETAINED;
+}
+
+/* ---- Dropping ---- */
+
+bool holds_collapse(struct actor *actor, struct hold *hold)
+{
+    const struct view *view = &actor->view;
+    uint64_t at = cookie_at(hold->block);
+    /* One try is enough: whoever changed the cookie has a hold, and will come here in turn. */
+    uint64_t cookie = word_load(view, at);
+    struct chain chain;
+    struct hold other;
+    uint64_t shape;
+    if (!chain_open(&chain, view, hold->block, cookie) || !chain_shape(&chain, &shape) ||
+        search(&chain, (struct query){SEARCH_OTHER, 0, hold->at}, &other) != SCAN_NONE)
+        return false;
+    uint64_t sole = seal(view, at, fields_of(shape, STATE_HELD, actor->id));
+    if (!word_swap(view, at, cookie, sole))
+        return false;
+    *hold = (struct hold){.block = hold->block, .at = at, .word = sole};
+    parts_free(actor, chain.root, chain.family);
+    return true;
+}
+
+enum drop_result hold_drop(struct actor *actor, struct hold *hold)
+{
+    const struct view *view = &actor->view;
+    if (!hold->root)
+        return cookie_holder(hold->word) == actor->id || hold_acquire(view, hold, actor->id)
+                   ? DROPPED_LAST
+                   : DROP_RETRY;
+
+    /* While the hold still keeps the table alive, point the scan below at one that remains. */
+    struct chain chain;
+    struct hold other;
+    if (chain_open(&chain, view, hold->block, word_load(view, cookie_at(hold->block))) &&
+        search(&chain, (struct query){SEARCH_OTHER, 0, hold->at}, &other) == SCAN_FOUND)
+        cursor_store(view, &other, SEARCH_OTHER);
+    if (!hold_pass(view, hold, STATE_FREE, 0, hold->family))
+        return DROP_RETRY;
+    hold->at = 0;
+    return holds_collapse(actor, hold) ? DROPPED_LAST : DROPPED;
+}

@@ -1,0 +1,144 @@
+/* What an arena and a token look like in memory, and how their words are reached.
+ *
+ * An arena is a header page, a mark for each 32 KiB window, and then the heap. Any writer can
+ * change any of it at any time, so every offset read from it is checked before use. */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/fault.h"
+#include "proto/geometry.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Cookies lie in the red zones that AddressSanitizer is told about. */
+#define UNSANITIZED __attribute__((no_sanitize("address")))
+
+/* Two cache lines, since processors fetch them in pairs. */
+#define APART 128
+
+#define NAME_EVENTS 256
+
+struct arena_header {
+    /* Nonzero while the daemon is not sweeping, and different each time. Whoever heats a window
+     * then sends WIRE_DOORBELL, once for each value. */
+    alignas(APART) _Atomic uint64_t doorbell;
+    /* Rises whenever the daemon takes blocks back, after which their boundaries may change. */
+    alignas(APART) _Atomic uint64_t revocations;
+    /* Futexes. One rises, and is woken, when a name that hashes to it is published. */
+    alignas(APART) _Atomic uint32_t name_events[NAME_EVENTS];
+};
+_Static_assert(sizeof(struct arena_header) <= PAGE_BYTES, "the marks start on the second page");
+
+#define RELEASED_PINS (UINT64_C(1) << 21)
+
+/* Memory shared by one attachment and the daemon. The kernel's locks on it tell who is alive. */
+struct token {
+    /* The id of the request in flight, doubled. The daemon adds 1 before it acts, and a client
+     * that gives up swaps in 0, so only one of the two can happen. */
+    _Atomic uint64_t request;
+    /* The id of the last lease whose cookies were all written. */
+    _Atomic uint64_t lease_written;
+    _Atomic uint64_t misuses;
+    _Atomic uint32_t closed;    /* by sbh_close, with no call under way */
+    _Atomic uint32_t destroyed; /* set by the daemon */
+    /* A ring of the blocks whose pins the client has dropped, so that it never has to wait. */
+    _Atomic uint64_t released_count;
+    alignas(PAGE_BYTES) _Atomic uint64_t released[RELEASED_PINS];
+};
+
+/* One process's mapping of an arena. */
+struct view {
+    char *base;
+    uint64_t start, span; /* the heap's offsets */
+    uint64_t offset_key, field_key;
+    /* The daemon's books say whether a block of at least `size` starts here. NULL in clients. */
+    bool (*is_block)(const struct view *view, uint64_t offset, uint64_t size);
+};
+
+#define WINDOW_SHIFT 15
+_Static_assert(UINT64_C(1) << WINDOW_SHIFT == GROUP_BYTES, "a window is a group");
+
+static inline uint64_t heap_start_for(uint64_t span)
+{
+    return round_up(PAGE_BYTES + (span >> WINDOW_SHIFT) * sizeof(uint16_t), ALIGNMENT_MAX);
+}
+
+/* An invertible scramble, to spread a secret or a counter over all 64 bits. */
+static inline uint64_t scramble(uint64_t value)
+{
+    value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    value = (value ^ value >> 29) * UINT64_C(0xbf58476d1ce4e5b9);
+    return value ^ value >> 32;
+}
+
+static inline struct view view_of(void *base, uint64_t span, uint64_t secret)
+{
+    return (struct view){.base = base,
+                         .start = heap_start_for(span),
+                         .span = span,
+                         .offset_key = scramble(secret) | 1,
+                         .field_key = scramble(~secret) | 1};
+}
+
+static inline struct arena_header *view_header(const struct view *view)
+{
+    return (struct arena_header *)view->base;
+}
+
+ALWAYS_INLINE void *view_at(const struct view *view, uint64_t offset)
+{
+    return view->base + offset;
+}
+
+/* Whether a block could start at `offset`: the rotation turns a misaligned one into a huge one. */
+ALWAYS_INLINE bool view_may_hold(const struct view *view, uint64_t offset)
+{
+    uint64_t distance = offset - view->start - SMALL_GRANULE;
+    return (distance >> 4 | distance << 60) < (view->span - view->start - SMALL_GRANULE) >> 4;
+}
+
+/* Whether it is safe to read `size` bytes of a block at `offset`. */
+static inline bool view_has_block(const struct view *view, uint64_t offset, uint64_t size)
+{
+    return view_may_hold(view, offset) && size <= view->span - offset &&
+           (!view->is_block || view->is_block(view, offset, size));
+}
+
+/* Every change of ownership is one of these stores or swaps, and publishes the block's bytes to
+ * whoever loads or swaps the word next. */
+
+UNSANITIZED static inline uint64_t word_load(const struct view *view, uint64_t offset)
+{
+    return atomic_load((_Atomic uint64_t *)view_at(view, offset));
+}
+
+UNSANITIZED static inline void word_store(const struct view *view, uint64_t offset, uint64_t value)
+{
+    fault_point();
+    atomic_store_explicit((_Atomic uint64_t *)view_at(view, offset), value, memory_order_release);
+    fault_point();
+}
+
+UNSANITIZED static inline bool word_swap(const struct view *view, uint64_t offset,
+                                         uint64_t expected, uint64_t value)
+{
+    fault_point();
+    bool swapped =
+        atomic_compare_exchange_strong((_Atomic uint64_t *)view_at(view, offset), &expected, value);
+    fault_point();
+    return swapped;
+}
+
+static inline _Atomic uint32_t *name_event(const struct view *view, const char *name)
+{
+    uint64_t hash = 0;
+    for (; *name; name++)
+        hash = hash * 31 + (unsigned char)*name;
+    return &view_header(view)->name_events[scramble(hash) % NAME_EVENTS];
+}

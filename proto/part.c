@@ -1,0 +1,52 @@
+#include "proto/part.h"
+
+#include <string.h>
+
+void part_init(const struct actor *actor, uint64_t block, struct part part)
+{
+    const struct view *view = &actor->view;
+    *(struct part *)view_at(view, block) = part;
+    uint64_t fields = fields_of(word_load(view, cookie_at(block)), STATE_PART, actor->id);
+    word_store(view, cookie_at(block), seal_with(view, cookie_at(block), fields, part.family));
+}
+
+void part_unpin(const struct view *view, uint64_t part)
+{
+    uint64_t at = cookie_at(part);
+    uint64_t cookie = word_load(view, at);
+    if (cookie_state(cookie) == STATE_PART)
+        word_swap(view, at, cookie,
+                  seal_with(view, at, fields_of(cookie, STATE_PART, HOLDER_NONE),
+                            nonce_of(view, at, cookie)));
+}
+
+UNSANITIZED uint64_t part_read(const struct view *view, uint64_t offset, uint64_t size,
+                               struct part *part)
+{
+    if (!view_has_block(view, offset, size))
+        return 0;
+    uint64_t cookie = word_load(view, cookie_at(offset));
+    if (cookie_state(cookie) != STATE_PART)
+        return 0;
+    const volatile struct part *shared = view_at(view, offset);
+    *part = (struct part){shared->parent, word_load(view, part_next_at(offset)), shared->family,
+                          shared->kind, shared->depth};
+    return nonce_of(view, cookie_at(offset), cookie) == part->family ? cookie : 0;
+}
+
+void parts_free(struct actor *actor, uint64_t first, uint32_t family)
+{
+    /* The link is read before the swap that frees its part: if the sweep races with us, the
+     * winner of each swap carries on down the chain. A cycle ends at a part already freed. */
+    struct part part;
+    for (uint64_t offset = first;; offset = part.next) {
+        uint64_t cookie = part_read(&actor->view, offset, sizeof part, &part);
+        if (!cookie || part.family != family)
+            return;
+        if (!actor->free(actor, offset, cookie) &&
+            /* Its maker may have been unpinning it. */
+            !((cookie = part_read(&actor->view, offset, sizeof part, &part)) &&
+              part.family == family && actor->free(actor, offset, cookie)))
+            return;
+    }
+}

@@ -1,0 +1,48 @@
+/* Parts: blocks that belong to another block, as its tables of holds or a storage's chunks.
+ *
+ * A part names its parent, and carries as its cookie's nonce a family number that is new for
+ * each life of the parent. So a stale link can free nothing, and the sweep can tell an orphan
+ * without following any link. */
+#pragma once
+
+#include "proto/cookie.h"
+
+/* Whoever changes ownership: an attachment or the daemon. */
+struct actor {
+    struct view view;
+    uint32_t id;
+    /* Frees the block whose cookie is exactly `cookie`. False if it no longer is. */
+    bool (*free)(struct actor *actor, uint64_t block, uint64_t cookie);
+};
+
+enum part_kind { PART_HOLD_TABLE = 1, PART_CHUNK };
+
+struct part {
+    uint64_t parent;
+    uint64_t next; /* part_end() for the last */
+    uint32_t family;
+    uint16_t kind;
+    uint16_t depth; /* of a table, in its chain */
+};
+
+/* No offset is odd, and no other family's chain ends with the same word. */
+static inline uint64_t part_end(const struct view *view, uint32_t family)
+{
+    return seal(view, 0, family) | 1;
+}
+
+static inline uint64_t part_next_at(uint64_t part)
+{
+    return part + __builtin_offsetof(struct part, next);
+}
+
+/* Makes a part of a block that the actor holds alone. It stays pinned to the actor, who must
+ * link it and then unpin it, or else free it. */
+void part_init(const struct actor *actor, uint64_t block, struct part part);
+void part_unpin(const struct view *view, uint64_t part);
+
+/* Copies the header of a part that has at least `size` bytes. Returns its cookie, or 0. */
+uint64_t part_read(const struct view *view, uint64_t offset, uint64_t size, struct part *part);
+
+/* Frees a chain from `first` on, for as long as its parts are of `family`. */
+void parts_free(struct actor *actor, uint64_t first, uint32_t family);

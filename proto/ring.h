@@ -1,0 +1,98 @@
+/* A channel's ring: a bounded FIFO of holds that no stopped or killed process can wedge.
+ *
+ * A sender marks its hold as sent, with a nonce made from the position, and installs the hold's
+ * offset in that position's slot with one swap. Taking the hold is the moment of receipt. Head
+ * and tail only follow those two facts, and anyone who finds one of them behind advances it. */
+#pragma once
+
+#include "proto/holds.h"
+
+#define RING_CAPACITY_DEFAULT 64U
+#define RING_CAPACITY_MAX (1U << 24)
+#define RING_WATCHERS 256U
+
+enum ring_side { RING_SENDERS, RING_RECEIVERS, RING_SIDES };
+
+/* The daemon's count of one side's ends, packed in a word. */
+struct ring_ends {
+    uint32_t open;
+    uint16_t ever; /* saturates */
+    uint16_t died;
+};
+
+struct ring_memory {
+    alignas(APART) uint64_t tail;
+    _Atomic uint64_t dropped;
+    alignas(APART) uint64_t head;
+    /* Futexes, odd while someone on that side may be asleep. */
+    alignas(APART) _Atomic uint32_t asleep[RING_SIDES];
+    _Atomic struct ring_ends ends[RING_SIDES];
+    _Atomic uint32_t watcher_count;
+    /* For each descriptor being polled: its serial number above, and below a counter that is odd
+     * while it wants a wake-up. */
+    _Atomic uint64_t watchers[RING_WATCHERS];
+    alignas(APART) uint64_t slots[];
+};
+
+/* One process's trusted view of a ring. */
+struct ring {
+    const struct view *view;
+    struct ring_memory *memory;
+    uint64_t offset;
+    uint64_t capacity;
+    uint32_t shift; /* there are 1 << shift slots, all zero at first */
+    uint64_t salt;
+    _Atomic uint64_t known_head; /* no later than the real one; spares senders its cache line */
+};
+
+enum ring_result {
+    RING_DONE,
+    RING_BLOCKED, /* full or empty */
+    RING_DAMAGED,
+    RING_CONTENDED, /* many tries lost to others; the daemon must not spin, a client may */
+};
+
+uint64_t ring_bytes(uint64_t capacity);
+void ring_open(struct ring *ring, const struct view *view, uint64_t offset, uint64_t capacity);
+
+/* Moves in one of `sender`'s holds. On any other result than RING_DONE it is the sender's still,
+ * though after RING_CONTENDED it must be found again. */
+enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender);
+
+/* Finds the oldest queued hold, for ring_take. */
+enum ring_result ring_peek(struct ring *ring, struct hold *hold, uint64_t *position);
+bool ring_take(struct ring *ring, struct hold *hold, uint64_t position, uint32_t receiver);
+
+/* Both at once. */
+enum ring_result ring_receive(struct ring *ring, struct hold *hold, uint32_t receiver);
+
+/* The positions that may have a hold: never more than there are slots. */
+void ring_extent(const struct ring *ring, uint64_t *first, uint64_t *end);
+
+/* The hold queued at a position, if any. */
+bool ring_hold_at(const struct ring *ring, uint64_t position, struct hold *hold);
+
+/* How many holds are queued, and how many ever were. Exact when all ends are at rest. */
+uint64_t ring_queued(struct ring *ring);
+uint64_t ring_sent(const struct ring *ring);
+
+/* ---- Sleeping. A sleeper announces itself and then looks again; a waker changes the ring and
+ * then looks for sleepers. All four steps are sequentially consistent. ---- */
+
+/* Returns the value to wait on. */
+uint32_t ring_announce_sleep(const struct ring *ring, enum ring_side side);
+void ring_wake_now(const struct ring *ring, enum ring_side side);
+
+static inline void ring_wake(const struct ring *ring, enum ring_side side)
+{
+    if (unlikely(atomic_load(&ring->memory->asleep[side]) & 1))
+        ring_wake_now(ring, side);
+}
+
+/* Asks for a wake-up of a watcher's descriptor. */
+void ring_arm_watcher(const struct ring *ring, uint32_t watcher);
+
+/* Calls `wake` for each armed watcher, and disarms it if that returns true. */
+void ring_wake_watchers(const struct ring *ring,
+                        bool (*wake)(uint32_t watcher, uint32_t serial, void *context),
+                        void *context);
