@@ -1,0 +1,26 @@
+/* Arena: one attachment. Its methods are spread over arena_*.c by subject. */
+#pragma once
+
+#include "arguments.h"
+#include "lifetime.h"
+
+extern PyTypeObject ArenaType;
+
+PyObject *py_arena_alloc(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_empty(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_zeros(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_storage(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_offset(Arena *self, PyObject *object);
+
+PyObject *py_arena_give(Arena *self, PyObject *item);
+PyObject *py_arena_take(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_disown(Arena *self, PyObject *item);
+PyObject *py_arena_adopt(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_retain(Arena *self, FAST_PARAMETERS);
+
+PyObject *py_arena_publish(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_lookup(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_unlink(Arena *self, PyObject *name);
+
+PyObject *py_arena_names(Arena *self, PyObject *ignored);
+PyObject *py_arena_disowned(Arena *self, PyObject *ignored);

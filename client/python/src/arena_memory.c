@@ -1,0 +1,63 @@
+/* The methods of Arena that allocate. */
+#include "arena.h"
+
+#include "array.h"
+#include "block.h"
+#include "storage.h"
+
+PyObject *py_arena_alloc(Arena *self, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"alloc", 1, 1, {"size", "align", "zero"}};
+    struct arguments given;
+    size_t size = 0;
+    size_t alignment = 0;
+    bool is_zeroed = false;
+    if (!arguments_parse(&signature, FAST_ARGUMENTS, &given) ||
+        !argument_size(given.at[0], "size", &size) ||
+        !argument_size(given.at[1], "align", &alignment) || !argument_flag(given.at[2], &is_zeroed))
+        return NULL;
+    return (PyObject *)py_block_allocate(self, size, alignment, is_zeroed);
+}
+
+static PyObject *new_array(Arena *self, FAST_PARAMETERS, bool is_zeroed)
+{
+    const struct signature signature = {is_zeroed ? "zeros" : "empty", 1, 2, {"shape", "dtype"}};
+    struct arguments given;
+    if (!arguments_parse(&signature, FAST_ARGUMENTS, &given))
+        return NULL;
+    return py_array_allocate(self, given.at[0], given.at[1], is_zeroed);
+}
+
+PyObject *py_arena_empty(Arena *self, FAST_PARAMETERS)
+{
+    return new_array(self, FAST_ARGUMENTS, false);
+}
+
+PyObject *py_arena_zeros(Arena *self, FAST_PARAMETERS)
+{
+    return new_array(self, FAST_ARGUMENTS, true);
+}
+
+PyObject *py_arena_storage(Arena *self, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"storage", 0, 1, {"block_size"}};
+    struct arguments given;
+    size_t block_size = 0;
+    if (!arguments_parse(&signature, FAST_ARGUMENTS, &given) ||
+        !argument_size(given.at[0], "block_size", &block_size) || !py_arena_check_open(self))
+        return NULL;
+    sbh_storage *storage = sbh_storage_create(self->handle, block_size);
+    return (PyObject *)py_hold_wrap(&StorageType, self, storage);
+}
+
+PyObject *py_arena_offset(Arena *self, PyObject *object)
+{
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(object, &buffer, PyBUF_STRIDES) < 0)
+        return NULL;
+    PyObject *offset = py_arena_check_open(self)
+                           ? PyLong_FromUnsignedLong(sbh_offset(self->handle, buffer.buf))
+                           : NULL;
+    PyBuffer_Release(&buffer);
+    return offset;
+}

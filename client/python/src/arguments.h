@@ -1,0 +1,45 @@
+/* Arguments of METH_FASTCALL methods. */
+#pragma once
+
+#include "errors.h"
+
+#define PARAMETERS_MAX 3
+
+#define FAST_PARAMETERS PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames
+#define FAST_ARGUMENTS args, nargs, kwnames
+
+/* Entries of a method table. The docstring opens with the signature, for inspect. */
+#define METHOD_(name, function, flags, parameters, doc)                                            \
+    {                                                                                              \
+        name, (PyCFunction)(void (*)(void))(function), flags,                                      \
+            name "($self" parameters ")\n--\n\n" doc                                               \
+    }
+#define FAST_METHOD(name, function, parameters, doc)                                               \
+    METHOD_(name, function, METH_FASTCALL | METH_KEYWORDS, ", /, " parameters, doc)
+#define UNARY_METHOD(name, function, parameter, doc)                                               \
+    METHOD_(name, function, METH_O, ", " parameter ", /", doc)
+#define PLAIN_METHOD(name, function, doc) METHOD_(name, function, METH_NOARGS, ", /", doc)
+#define CONTEXT_METHODS(enter, exit, doc)                                                          \
+    PLAIN_METHOD("__enter__", enter, ""), METHOD_("__exit__", exit, METH_FASTCALL, ", *args", doc)
+
+struct signature {
+    const char *function;
+    int required;   /* the first so many parameters must be given */
+    int positional; /* and those past the first so many only by keyword */
+    const char *names[PARAMETERS_MAX];
+};
+
+/* Borrowed, in the signature's order; NULL where none was given. */
+struct arguments {
+    PyObject *at[PARAMETERS_MAX];
+};
+
+bool arguments_parse(const struct signature *signature, FAST_PARAMETERS, struct arguments *parsed);
+
+/* These leave *result alone if the value is NULL. */
+bool argument_flag(PyObject *value, bool *result);
+bool argument_size(PyObject *value, const char *what, size_t *result);
+bool argument_uint64(PyObject *value, uint64_t *result);
+
+/* Calls function(self, ...). */
+PyObject *call_with_self(PyObject *function, PyObject *self, FAST_PARAMETERS);

@@ -1,0 +1,125 @@
+#include "block.h"
+
+#include "arguments.h"
+#include "view.h"
+
+#include "proto/geometry.h"
+
+static void *allocate(sbh_arena *arena, size_t size, size_t alignment, bool is_zeroed)
+{
+    bool is_aligned_anyway = alignment == 0 || (alignment == LARGE_GRANULE && size > SMALL_MAX);
+    if (is_aligned_anyway)
+        return is_zeroed ? sbh_calloc(arena, 1, size) : sbh_malloc(arena, size);
+    void *data = sbh_aligned_alloc(arena, alignment, size);
+    return data && is_zeroed ? memset(data, 0, size) : data;
+}
+
+Hold *py_block_allocate(Arena *arena, size_t size, size_t alignment, bool is_zeroed)
+{
+    if (!py_arena_check_open(arena))
+        return NULL;
+    struct call call = py_call_begin(arena, NULL, is_slow_size(size));
+    void *data = allocate(arena->handle, size, alignment, is_zeroed);
+    py_call_end(call);
+    return py_hold_new(&BlockType, arena, data, size);
+}
+
+bool py_block_write(Hold *block, size_t offset, const void *source, size_t size)
+{
+    struct call call = py_call_begin(block->arena, NULL, is_slow_size(size));
+    if (size > 0)
+        memcpy(block->data + offset, source, size);
+    py_call_end(call);
+    return py_arena_check_open(block->arena);
+}
+
+/* numpy.ndarray(buffer=block) releases the buffer at once, yet keeps the pointer and a reference
+ * to the block. Its request can be told by the flags. */
+static bool is_uncounted_request(int flags)
+{
+    return (flags & ~PyBUF_WRITABLE) == PyBUF_ANY_CONTIGUOUS;
+}
+
+static int get_buffer(Hold *self, Py_buffer *buffer, int flags)
+{
+    buffer->obj = NULL;
+    View *view = py_hold_check_open(self) ? py_view_new(self, self->data, self->size) : NULL;
+    if (!view)
+        return -1;
+    int result = PyObject_GetBuffer((PyObject *)view, buffer, flags);
+    if (result == 0 && is_uncounted_request(flags) && !self->is_lent) {
+        self->is_lent = true;
+        self->arena->lent_holds++;
+    }
+    Py_DECREF(view);
+    return result;
+}
+
+static Py_ssize_t length(Hold *self)
+{
+    return py_hold_check_open(self) ? (Py_ssize_t)self->size : -1;
+}
+
+/* A slice is a copy, as with mmap, so that reading leaves no view behind. */
+static PyObject *get_item(PyObject *self, PyObject *key)
+{
+    PyObject *view = PyMemoryView_FromObject(self);
+    PyObject *item = view ? PyObject_GetItem(view, key) : NULL;
+    if (item && PyMemoryView_Check(item))
+        Py_SETREF(item, PyBytes_FromObject(item));
+    Py_XDECREF(view);
+    return item;
+}
+
+static int set_item(PyObject *self, PyObject *key, PyObject *value)
+{
+    PyObject *view = PyMemoryView_FromObject(self);
+    if (!view)
+        return -1;
+    int result = PyMemoryView_Type.tp_as_mapping->mp_ass_subscript(view, key, value);
+    Py_DECREF(view);
+    return result;
+}
+
+/* Unlike sbh_realloc, this keeps a block of size 0. */
+static void *reallocate(sbh_arena *arena, void *data, size_t size)
+{
+    if (size > 0)
+        return sbh_realloc(arena, data, size);
+    void *empty = sbh_malloc(arena, 0);
+    if (empty)
+        sbh_free(arena, data);
+    return empty;
+}
+
+static PyObject *resize_method(Hold *self, PyObject *argument)
+{
+    size_t size = 0;
+    if (!argument_size(argument, "size", &size) || !py_hold_check_unviewed(self))
+        return NULL;
+    if (self->is_lent)
+        return raise_error(PyExc_BufferError, "a block that was given to numpy.ndarray() cannot be "
+                                              "resized; use numpy.frombuffer() instead");
+    void *data = reallocate(self->arena->handle, self->data, size);
+    if (!data)
+        return raise_library_error();
+    self->data = data;
+    self->size = size;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    UNARY_METHOD("resize", resize_method, "size",
+                 "Change the size and keep the contents. The block may move."),
+    {0},
+};
+
+PyTypeObject BlockType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "sbh.Block",
+    .tp_doc = "A hold on shared bytes, which memoryview, numpy and files use with no copy.",
+    .tp_base = &HoldType,
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = (getbufferproc)get_buffer},
+    .tp_as_mapping = &(PyMappingMethods){(lenfunc)length, get_item, set_item},
+    .tp_methods = methods,
+};

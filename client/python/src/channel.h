@@ -1,0 +1,20 @@
+/* Channel: one end of a bounded FIFO of items. channel_transfer.c sends and receives. */
+#pragma once
+
+#include "arguments.h"
+#include "lifetime.h"
+
+#define CHANNEL_PARAMETERS                                                                         \
+    "name, direction='both', *, capacity=0, create=True, exclusive=False, eof=False, "             \
+    "drop_oldest=False, allow_readers=False"
+
+extern PyTypeObject ChannelType;
+
+PyObject *py_channel_send(Channel *self, FAST_PARAMETERS);
+PyObject *py_channel_receive(Channel *self, FAST_PARAMETERS);
+PyObject *py_channel_next(Channel *self);
+
+/* These hand over to the coroutines of sbh._aio. */
+PyObject *py_channel_send_async(PyObject *self, FAST_PARAMETERS);
+PyObject *py_channel_receive_async(PyObject *self, FAST_PARAMETERS);
+PyObject *py_channel_iterate_async(PyObject *self);

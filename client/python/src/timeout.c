@@ -1,0 +1,40 @@
+#include "timeout.h"
+
+#include <math.h>
+#include <time.h>
+
+bool py_timeout_parse(PyObject *value, double default_seconds, struct timeout *timeout)
+{
+    *timeout = (struct timeout){.seconds = value ? INFINITY : default_seconds};
+    if (!value || value == Py_None)
+        return true;
+    timeout->seconds = PyFloat_AsDouble(value);
+    if (timeout->seconds >= 0)
+        return true;
+    return !PyErr_Occurred() &&
+           raise_error(PyExc_ValueError, "timeout must be 0 or more seconds, or None for ever");
+}
+
+static double milliseconds_left(struct timeout *timeout)
+{
+    if (timeout->seconds == 0 || isinf(timeout->seconds))
+        return timeout->seconds;
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    double now = (double)clock.tv_sec + (double)clock.tv_nsec / 1e9;
+    if (timeout->deadline == 0)
+        timeout->deadline = now + timeout->seconds;
+    return (timeout->deadline - now) * 1e3;
+}
+
+bool py_timeout_retry(struct timeout *timeout, int not_yet)
+{
+    int code = errno;
+    if (code != not_yet && code != EINTR)
+        return raise_library_error();
+    double left = milliseconds_left(timeout);
+    if (left <= 0 && code == not_yet)
+        return raise_os_error(code, sbh_last_error());
+    timeout->slice_ms = left <= 0 ? 0 : left < WAIT_SLICE_MS ? (int)left + 1 : WAIT_SLICE_MS;
+    return PyErr_CheckSignals() == 0;
+}

@@ -1,0 +1,53 @@
+import gc
+import itertools
+
+import pytest
+import sbh
+from support import eventually, sbhctl, usage
+
+numbers = itertools.count()
+
+
+@pytest.fixture
+def name():
+    """An arena that outlives the test's attachments, and must end up empty and never misused."""
+    name = f"test-{next(numbers)}"
+    sbhctl("create", name)
+    yield name
+    gc.collect()
+    with sbh.Arena(name) as arena:
+        for leftover in arena.names():
+            arena.unlink(leftover)
+    eventually(lambda: usage(name)["live_blocks"] == 0)
+    assert usage(name)["misuses"] == 0
+    sbhctl("destroy", name, "--force")
+
+
+@pytest.fixture
+def arena(name):
+    with sbh.Arena(name) as arena:
+        yield arena
+
+
+@pytest.fixture
+def channel(arena):
+    return arena.channel("channel", capacity=2)
+
+
+@pytest.fixture(params=["channel", "name", "handle", "disowned"])
+def carry(request, name, arena, channel):
+    """Carries an item from `arena` to a second attachment, by each of the four ways."""
+    with sbh.Arena(name) as other:
+
+        def carry(item, **options):
+            if request.param == "channel":
+                channel.send(item)
+                return other.channel(channel.name).receive(0, **options)
+            if request.param == "name":
+                arena.publish("item", item, replace=True)
+                return other.lookup("item", **options)
+            if request.param == "handle":
+                return other.take(arena.give(item), **options)
+            return other.adopt(arena.disown(item), **options)
+
+        yield carry

@@ -1,0 +1,22 @@
+"""Runs each example of the manual as a script. Its `# prints:` comments give its output."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import PATIENCE, ROOT
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_example(code, tmp_path):
+    script = tmp_path / "example.py"
+    script.write_text(code)
+    command = [Path(os.environ["SBH_BIN"], "sbhd"), "--run", sys.executable, script]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == re.findall(r"# prints: (.*)", code) != []
