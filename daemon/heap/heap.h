@@ -53,10 +53,11 @@ size_t heap_alloc_small(struct heap *heap, uint64_t capacity, uint64_t count, ui
 /* Carves a block of exactly `capacity`, a multiple of LARGE_GRANULE, with LARGE_HEADER_BYTES of
  * its own before it. Returns its offset, or 0. `zeroed` tells that none of its payload's pages
  * was committed before. */
-uint64_t heap_alloc_large(struct heap *heap, uint64_t capacity, uint64_t alignment,
-                          uint64_t budget, bool *zeroed);
+uint64_t heap_alloc_large(struct heap *heap, uint64_t capacity, uint64_t alignment, uint64_t budget,
+                          bool *zeroed);
 
-/* Changes a large block's capacity without moving it, if there is room. Shrinking always works. */
+/* Changes a large block's capacity without moving it, if there is room. Shrinking always works,
+ * though its new end may need two pages of books beyond the budget. */
 bool heap_resize(struct heap *heap, uint64_t offset, uint64_t capacity, uint64_t budget);
 
 /* Frees a block that heap_find or heap_list has reported. Its pages stay committed. */

@@ -1,0 +1,124 @@
+#include "daemon/heap/large.h"
+
+#include "daemon/heap/boundaries.h"
+#include "daemon/heap/fit.h"
+#include "daemon/heap/zones.h"
+
+struct placement {
+    struct span hole;
+    struct span block;
+};
+
+struct holding large_holding(struct span block)
+{
+    if (large_tier(block) != HEAP_HUGE)
+        return (struct holding){block, block};
+    return (struct holding){{round_down(block.start, PAGE_BYTES), round_up(block.end, PAGE_BYTES)},
+                            block};
+}
+
+static struct span block_at(uint64_t payload, uint64_t capacity)
+{
+    return (struct span){payload - LARGE_HEADER_BYTES, payload + capacity};
+}
+
+static void claim(struct heap *heap, struct span hole, struct span block)
+{
+    extent_claim(heap, hole, large_holding(block));
+    tally_add(heap, block.start / ZONE_BYTES, large_tier(block),
+              tally_of(1, large_capacity(block)));
+}
+
+static struct span vacate(struct heap *heap, struct span block)
+{
+    tally_add(heap, block.start / ZONE_BYTES, large_tier(block),
+              -tally_of(1, large_capacity(block)));
+    return extent_vacate(heap, large_holding(block));
+}
+
+/* The bytes to ask of a lane, so that the aligned block fits wherever the lane starts it. */
+static uint64_t size_in_lane(unsigned lane, uint64_t capacity, uint64_t alignment)
+{
+    if (lane < LANE_PAGE)
+        return LARGE_HEADER_BYTES + capacity;
+    return round_up((lane == LANE_BEFORE_HUGE_PAGE ? PAGE_BYTES : alignment) + capacity,
+                    PAGE_BYTES);
+}
+
+static bool place(const struct heap *heap, unsigned lane, uint64_t capacity, uint64_t alignment,
+                  uint64_t budget, struct placement *at)
+{
+    if (!extent_find_hole(heap, lane, size_in_lane(lane, capacity, alignment), &at->hole))
+        return false;
+    uint64_t start = lane_align(lane, at->hole.start);
+    at->block = block_at(round_up(start + LARGE_HEADER_BYTES, alignment), capacity);
+    return extent_claim_cost(heap, at->hole, large_holding(at->block)) +
+               zones_commit_cost(heap, at->block) <=
+           budget;
+}
+
+static bool place_huge(const struct heap *heap, uint64_t capacity, uint64_t alignment,
+                       uint64_t budget, struct placement *at)
+{
+    unsigned lane = alignment < PAGE_BYTES ? LANE_HUGE_PAGE : LANE_BEFORE_HUGE_PAGE;
+    bool wants_huge_pages = MAX(capacity, alignment) >= ALIGNMENT_MAX;
+    return (wants_huge_pages && place(heap, lane, capacity, alignment, budget, at)) ||
+           place(heap, LANE_PAGE, capacity, alignment, budget, at);
+}
+
+static bool is_uncommitted(const struct heap *heap, struct span span)
+{
+    return zones_commit_cost(heap, span) ==
+           round_up(span.end, PAGE_BYTES) - round_down(span.start, PAGE_BYTES);
+}
+
+uint64_t heap_alloc_large(struct heap *heap, uint64_t capacity, uint64_t alignment, uint64_t budget,
+                          bool *zeroed)
+{
+    if (capacity > heap->size || alignment > ALIGNMENT_MAX)
+        return 0;
+    alignment = MAX(alignment, LARGE_GRANULE);
+    struct placement at;
+    if (capacity >= HUGE_MIN
+            ? !place_huge(heap, capacity, alignment, budget, &at)
+            : !place(heap, lane_for_payload(alignment), capacity, alignment, budget, &at))
+        return 0;
+
+    uint64_t payload = at.block.start + LARGE_HEADER_BYTES;
+    *zeroed = is_uncommitted(heap, (struct span){payload, at.block.end});
+    claim(heap, at.hole, at.block);
+    zones_commit(heap, at.block);
+    return heap->base + payload;
+}
+
+bool heap_resize(struct heap *heap, uint64_t offset, uint64_t capacity, uint64_t budget)
+{
+    if (capacity > heap->size)
+        return false;
+    struct span block = block_at(offset - heap->base, capacity);
+    struct span old = extent_from(heap, block.start);
+    struct holding holding = large_holding(block);
+    struct span old_whole = large_holding(old).whole;
+    struct span room = extent_room(heap, old_whole);
+    if (holding.whole.start < room.start || holding.whole.end > room.end)
+        return false;
+
+    struct span added = {old.end, block.end};
+    bool grows = block.end > old.end;
+    if (grows && extent_claim_cost(heap, room, holding) + zones_commit_cost(heap, added) > budget)
+        return false;
+
+    claim(heap, vacate(heap, old), block);
+    if (grows)
+        zones_commit(heap, added);
+    else
+        zones_queue_release(heap, (struct span){holding.whole.end, old_whole.end},
+                            (struct span){holding.whole.end, room.end});
+    return true;
+}
+
+void large_free(struct heap *heap, uint64_t payload)
+{
+    struct span block = extent_from(heap, payload - LARGE_HEADER_BYTES);
+    zones_queue_release(heap, block, vacate(heap, block));
+}
