@@ -1,0 +1,137 @@
+/* objects and channels: the things in an arena that have names. */
+#include "client/ctl/contents.h"
+
+#include <sbh.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ctl/blocks.h"
+#include "client/ctl/command.h"
+
+static int by_object_name(const void *left, const void *right)
+{
+    return strcmp(RECORD_AT(wire_name, left)->name, RECORD_AT(wire_name, right)->name);
+}
+
+static void report_names(struct report *report, const struct records *names)
+{
+    report_open_list(report, "objects");
+    for (size_t i = 0; i < names->count; i++) {
+        const struct wire_name *name = names->items[i];
+        report_row(report,
+                   FIELDS(SIZE("size", "SIZE", name->size), COUNT("readers", "READERS", name->pins),
+                          OFFSET("offset", "OFFSET", name->offset),
+                          TEXT("name", "NAME", name->name)));
+    }
+    report_close_list(report);
+    if (names->count == 0)
+        report_note(report, "No named objects.");
+}
+
+static void report_replaced(struct report *report, const struct records *pins,
+                            const struct records *clients)
+{
+    bool introduced = false;
+    report_open_list(report, "replaced");
+    for (size_t i = 0; i < pins->count; i++) {
+        const struct wire_pin *pin = pins->items[i];
+        if (pin->names > 0)
+            continue;
+        if (!introduced)
+            report_note(report, "Replaced or removed, but still in use:");
+        introduced = true;
+        const struct wire_client *reader = find_client(clients, pin->holder);
+        report_row(report,
+                   FIELDS(SIZE("size", "SIZE", pin->size), COUNT("holds", "HOLDS", pin->count),
+                          OFFSET("offset", "OFFSET", pin->offset), ID("pid", "PID", reader->pid),
+                          TEXT("command", "COMMAND", reader->command)));
+    }
+    report_close_list(report);
+}
+
+static int run_objects(struct invocation *call)
+{
+    struct records names = {0};
+    struct records pins = {0};
+    struct records clients = {0};
+    require(remote_collect(&call->remote, WIRE_LIST_NAMES, &call->arena, &names));
+    require(collect_pins(&call->remote, &call->arena, &pins));
+    require(collect_clients(&call->remote, &call->arena, &clients));
+    records_sort(&names, by_object_name);
+
+    report_names(&call->report, &names);
+    report_replaced(&call->report, &pins, &clients);
+
+    records_release(&clients);
+    records_release(&pins);
+    records_release(&names);
+    return EXIT_SUCCESS;
+}
+
+const struct command objects_command = {
+    .name = "objects",
+    .operands = "ARENA",
+    .least_operands = 1,
+    .most_operands = 1,
+    .options = OPTION_JSON,
+    .summary = "List the named blocks",
+    .details = "Also lists the objects that were replaced or removed while a reader held them, "
+               "with that reader: their memory is freed when the last one lets go.",
+    .example = "sbhctl objects models",
+    .run = run_objects,
+};
+
+static int by_channel_name(const void *left, const void *right)
+{
+    return strcmp(RECORD_AT(wire_channel, left)->name, RECORD_AT(wire_channel, right)->name);
+}
+
+int collect_channels(struct remote *remote, const struct wire_arena_name *arena,
+                     struct records *channels)
+{
+    int result = remote_collect(remote, WIRE_LIST_CHANNELS, arena, channels);
+    records_sort(channels, by_channel_name);
+    return result;
+}
+
+void report_channel(struct report *report, const void *record)
+{
+    const struct wire_channel *channel = record;
+    report_row(report, FIELDS(COUNT("queued", "QUEUED", channel->queued),
+                              COUNT("capacity", "CAPACITY", channel->capacity),
+                              COUNT("senders", "SENDERS", channel->senders),
+                              COUNT("receivers", "RECEIVERS", channel->receivers),
+                              COUNT("sent", "SENT", channel->sent),
+                              COUNT("dropped", "DROPPED", channel->dropped),
+                              FLAG("allows_readers", NULL, channel->flags & SBH_ALLOW_READERS),
+                              TEXT("name", "NAME", channel->name)));
+}
+
+static int run_channels(struct invocation *call)
+{
+    struct records channels = {0};
+    require(collect_channels(&call->remote, &call->arena, &channels));
+
+    report_open_list(&call->report, "channels");
+    for (size_t i = 0; i < channels.count; i++)
+        report_channel(&call->report, channels.items[i]);
+    report_close_list(&call->report);
+    if (channels.count == 0)
+        report_note(&call->report, "No channels.");
+    records_release(&channels);
+    return EXIT_SUCCESS;
+}
+
+const struct command channels_command = {
+    .name = "channels",
+    .operands = "ARENA",
+    .least_operands = 1,
+    .most_operands = 1,
+    .options = OPTION_JSON,
+    .summary = "List the channels and how full they are",
+    .details =
+        "Queued blocks belong to the channel, even with no sender or receiver left; "
+        "'sbhctl drain' frees them. DROPPED counts the blocks that SBH_DROP_OLDEST discarded.",
+    .example = "sbhctl channels frames",
+    .run = run_channels,
+};

@@ -1,0 +1,175 @@
+/* metrics: Prometheus text. It asks only for totals, so its cost does not grow with an arena. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "client/ctl/command.h"
+#include "client/ctl/contents.h"
+#include "client/ctl/fatal.h"
+#include "client/ctl/labels.h"
+
+struct metric {
+    const char *name, *type, *help;
+    size_t offset, size; /* of its value in the record */
+};
+
+#define VALUE(record, member) offsetof(struct record, member), sizeof(((struct record *)0)->member)
+
+static const struct metric arena_metrics[] = {
+    {"sbh_arena_clients", "gauge", "Attachments.", VALUE(wire_arena, clients)},
+    {"sbh_arena_live_blocks", "gauge", "Blocks that something holds.",
+     VALUE(wire_arena, live_blocks)},
+    {"sbh_arena_live_bytes", "gauge", "Size of the live blocks, as asked for.",
+     VALUE(wire_arena, live_bytes)},
+    {"sbh_arena_cached_bytes", "gauge", "Free memory in clients' caches.",
+     VALUE(wire_arena, cached_bytes)},
+    {"sbh_arena_committed_bytes", "gauge", "Memory that counts against the limit.",
+     VALUE(wire_arena, committed_bytes)},
+    {"sbh_arena_books_bytes", "gauge", "Committed memory that the daemon's records take.",
+     VALUE(wire_arena, books_bytes)},
+    {"sbh_arena_peak_bytes", "gauge", "The most memory ever committed.",
+     VALUE(wire_arena, peak_bytes)},
+    {"sbh_arena_limit_bytes", "gauge", "The most memory that may be committed.",
+     VALUE(wire_arena, limit_bytes)},
+    {"sbh_arena_names", "gauge", "Published names.", VALUE(wire_arena, names)},
+    {"sbh_arena_channels", "gauge", "Channels.", VALUE(wire_arena, channels)},
+    {"sbh_arena_damaged_blocks", "gauge", "Blocks whose header was overwritten.",
+     VALUE(wire_arena, damaged_blocks)},
+    {"sbh_arena_misuses_total", "counter", "Calls refused as misuse, such as double frees.",
+     VALUE(wire_arena, misuses)},
+};
+
+static const struct metric channel_metrics[] = {
+    {"sbh_channel_queued_blocks", "gauge", "Blocks waiting to be received.",
+     VALUE(wire_channel, queued)},
+    {"sbh_channel_capacity_blocks", "gauge", "The most blocks that can wait.",
+     VALUE(wire_channel, capacity)},
+    {"sbh_channel_senders", "gauge", "Open ends that may send.", VALUE(wire_channel, senders)},
+    {"sbh_channel_receivers", "gauge", "Open ends that may receive.",
+     VALUE(wire_channel, receivers)},
+    {"sbh_channel_sent_total", "counter", "Blocks sent.", VALUE(wire_channel, sent)},
+    {"sbh_channel_dropped_total", "counter", "Blocks dropped to make room for newer ones.",
+     VALUE(wire_channel, dropped)},
+};
+
+struct source {
+    const struct wire_arena_name *arena;
+    struct records channels;
+};
+
+struct scrape {
+    struct remote *remote;
+    struct source *sources;
+    size_t count;
+};
+
+static uint64_t value_of(const struct metric *metric, const void *record)
+{
+    const void *value = (const char *)record + metric->offset;
+    return metric->size == sizeof(uint32_t) ? *(const uint32_t *)value : *(const uint64_t *)value;
+}
+
+static void print_label(FILE *stream, const char *opening, const char *value)
+{
+    struct printable_text safe = printable(value);
+    fprintf(stream, "%s=\"", opening);
+    for (const char *character = safe.text; *character; character++) {
+        if (*character == '"' || *character == '\\')
+            fputc('\\', stream);
+        fputc(*character, stream);
+    }
+    fputc('"', stream);
+}
+
+/* `channel` is NULL for a metric of the arena itself. */
+static void report_sample(struct report *report, const struct metric *metric, const void *record,
+                          const struct wire_arena_name *arena, const char *channel)
+{
+    struct label owner = user_label(arena->owner);
+    if (report->as_json) {
+        report_row(report, FIELDS(TEXT("metric", NULL, metric->name),
+                                  TEXT("arena", NULL, arena->name), TEXT("owner", NULL, owner.text),
+                                  TEXT(channel ? "channel" : NULL, NULL, channel),
+                                  COUNT("value", NULL, value_of(metric, record))));
+        return;
+    }
+    fputs(metric->name, report->stream);
+    print_label(report->stream, "{arena", arena->name);
+    print_label(report->stream, ",owner", owner.text);
+    if (channel)
+        print_label(report->stream, ",channel", channel);
+    fprintf(report->stream, "} %" PRIu64 "\n", value_of(metric, record));
+}
+
+static void introduce(struct report *report, const struct metric *metric)
+{
+    if (!report->as_json)
+        fprintf(report->stream, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
+                metric->name, metric->type);
+}
+
+static void report_arena_metric(struct report *report, const struct metric *metric,
+                                const struct records *arenas)
+{
+    introduce(report, metric);
+    for (size_t i = 0; i < arenas->count; i++) {
+        const struct wire_arena *arena = arenas->items[i];
+        report_sample(report, metric, arena, &arena->arena, NULL);
+    }
+}
+
+static void report_channel_metric(struct report *report, const struct metric *metric,
+                                  const struct scrape *scrape)
+{
+    introduce(report, metric);
+    for (size_t i = 0; i < scrape->count; i++) {
+        const struct source *source = &scrape->sources[i];
+        for (size_t j = 0; j < source->channels.count; j++) {
+            const struct wire_channel *channel = source->channels.items[j];
+            report_sample(report, metric, channel, source->arena, channel->name);
+        }
+    }
+}
+
+static int add_source(const struct wire_arena *arena, void *context)
+{
+    struct scrape *scrape = context;
+    if (arena->channels == 0)
+        return 0;
+    scrape->sources = grown(scrape->sources, scrape->count, sizeof *scrape->sources);
+    struct source *source = &scrape->sources[scrape->count++];
+    *source = (struct source){.arena = &arena->arena};
+    return collect_channels(scrape->remote, source->arena, &source->channels);
+}
+
+static int run_metrics(struct invocation *call)
+{
+    struct records arenas = {0};
+    struct scrape scrape = {.remote = &call->remote};
+    require(remote_collect_arenas(&call->remote, &call->arena, &arenas));
+    for_each_arena(&arenas, call->operands[0], add_source, &scrape);
+
+    report_open_list(&call->report, "samples");
+    for (size_t i = 0; i < COUNT_OF(arena_metrics); i++)
+        report_arena_metric(&call->report, &arena_metrics[i], &arenas);
+    for (size_t i = 0; i < COUNT_OF(channel_metrics); i++)
+        report_channel_metric(&call->report, &channel_metrics[i], &scrape);
+    report_close_list(&call->report);
+
+    for (size_t i = 0; i < scrape.count; i++)
+        records_release(&scrape.sources[i].channels);
+    free(scrape.sources);
+    records_release(&arenas);
+    return EXIT_SUCCESS;
+}
+
+const struct command metrics_command = {
+    .name = "metrics",
+    .operands = "[ARENA]",
+    .most_operands = 1,
+    .options = OPTION_JSON,
+    .summary = "Print usage as Prometheus text",
+    .details = "Covers every arena that you may read, and its channels. The output suits the "
+               "textfile collector of node_exporter.",
+    .example = "sbhctl metrics > sbh.prom.new && mv sbh.prom.new sbh.prom",
+    .run = run_metrics,
+};
