@@ -106,6 +106,11 @@ uint64_t parent_receive(void)
     return link_receive(parent_link, -1);
 }
 
+int parent_descriptor(void)
+{
+    return parent_link;
+}
+
 int process_wait(pid_t pid)
 {
     int status = 0;

@@ -1,0 +1,275 @@
+/* Opening and closing arenas: names, flags, options and lifetimes. */
+#include <pwd.h>
+
+#include "proto/text.h"
+#include "tests/support/fixture.h"
+
+TEST(create_and_excl_work_as_for_files)
+{
+    assert_fails(sbh_open(ARENA, 0, NULL), ENOENT);
+    assert_contains(sbh_last_error(), ARENA);
+    sbh_arena *first = MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL));
+    assert_fails(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL), EEXIST);
+    sbh_arena *second = MUST(sbh_open(ARENA, SBH_CREATE, NULL));
+    sbh_arena *third = MUST(sbh_open(ARENA, 0, &(struct sbh_options){0}));
+    assert_int_equal(arena_usage(ARENA).clients, 3);
+    sbh_close(first);
+    sbh_close(second);
+    assert_int_equal(arena_usage(ARENA).clients, 1);
+    sbh_close(third);
+    sbh_close(NULL);
+}
+
+TEST(the_owner_is_a_user_name_or_a_uid)
+{
+    sbh_arena *arena = open_arena();
+    publish_message(arena, "proof", 7, 0);
+    struct path names[] = {path_format("%s/" ARENA, getpwuid(geteuid())->pw_name),
+                           path_format("%u/" ARENA, geteuid())};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        sbh_arena *same = MUST(sbh_open(names[i].text, 0, NULL));
+        assert_int_equal(lookup_message(same, "proof"), 7);
+        sbh_close(same);
+    }
+    sbh_close(arena);
+}
+
+TEST(a_name_is_up_to_64_plain_characters)
+{
+    const char *bad[] = {
+        NULL, "", "a b", "a\n", "0/", "/a", "0/a/b", "caf\xc3\xa9", "no-such-user-here/a"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_fails(sbh_open(bad[i], SBH_CREATE, NULL), EINVAL);
+    char name[66] = "AZaz09._-";
+    memset(name + strlen(name), 'x', 65 - strlen(name));
+    assert_fails(sbh_open(name, SBH_CREATE, NULL), EINVAL);
+    name[64] = '\0';
+    sbh_arena *arena = MUST(sbh_open(name, SBH_CREATE, NULL));
+    assert_true(arena_is_listed(name));
+    sbh_close(arena);
+}
+
+TEST(each_call_refuses_the_flags_of_the_others)
+{
+    const int open_flags = SBH_CREATE | SBH_EXCL | SBH_RDONLY | SBH_DEBUG | SBH_TEMPORARY;
+    const int channel_flags = SBH_CREATE | SBH_EXCL | SBH_SEND | SBH_RECEIVE | SBH_DROP_OLDEST |
+                              SBH_EOF | SBH_ALLOW_READERS;
+    assert_int_equal(__builtin_popcount((unsigned)(open_flags | channel_flags | SBH_REPLACE)), 11);
+    sbh_arena *arena = open_arena();
+    void *block = new_block(arena, 10, 1);
+    for (int bit = 0; bit < 32; bit++) {
+        int flag = (int)(1U << bit);
+        if (!(flag & open_flags))
+            assert_fails(sbh_open(ARENA, flag, NULL), EINVAL);
+        if (!(flag & channel_flags))
+            assert_fails(sbh_channel_open(arena, "channel", 0, SBH_CREATE | flag), EINVAL);
+        if (flag != SBH_REPLACE)
+            assert_fails(sbh_publish(arena, "name", block, flag), EINVAL);
+    }
+    verify_and_free(arena, block, 10, 1);
+    assert_live(0, 0);
+    sbh_close(arena);
+}
+
+TEST(bad_options_make_no_arena)
+{
+    const struct sbh_options bad[] = {{.limit = 256 * GIB + 1},
+                                      {.mode = 01600},
+                                      {.group = "no-such-group-here"},
+                                      {.reserved[7] = 1}};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_fails(sbh_open(ARENA, SBH_CREATE, &bad[i]), EINVAL);
+    assert_false(arena_is_listed(ARENA));
+}
+
+TEST(options_apply_on_creation)
+{
+    struct sbh_options options = {.limit = 64 * MIB, .mode = 0640};
+    sbh_arena *arena = MUST(sbh_open(ARENA, SBH_CREATE, &options));
+    sbh_close(MUST(sbh_open(ARENA, SBH_CREATE, &options)));
+    sbh_close(open_limited(GIB));
+    assert_int_equal(arena_usage(ARENA).limit_bytes, 64 * MIB);
+    assert_fails(sbh_open(ARENA, SBH_CREATE, &(struct sbh_options){.mode = 0600}), EEXIST);
+    assert_fails(sbh_open(ARENA, SBH_CREATE, &(struct sbh_options){.group = "61234"}), EEXIST);
+    sbh_close(arena);
+}
+
+TEST(the_default_limit_follows_the_ram)
+{
+    sbh_arena *arena = open_arena();
+    uint64_t expected = MIN(ram_bytes() / 2, 30 * GIB);
+    assert_in_range(arena_usage(ARENA).limit_bytes, expected - MIB, expected);
+    sbh_close(arena);
+}
+
+TEST(the_largest_limit_costs_no_memory)
+{
+    sbh_arena *arena = open_limited(256 * GIB);
+    verify_and_free(arena, new_block(arena, 100, 1), 100, 1);
+    assert_int_equal(arena_usage(ARENA).limit_bytes, 256 * GIB);
+    assert_in_range(process_memfd_bytes(service_pid(&service)), 1, 4 * MIB);
+    sbh_close(arena);
+}
+
+TEST(the_socket_option_beats_the_environment)
+{
+    struct path missing = path_format("%s/missing", service.directory.text);
+    setenv("SBH_SOCKET", missing.text, 1);
+    assert_fails(sbh_open(ARENA, SBH_CREATE, NULL), ECONNREFUSED);
+    assert_contains(sbh_last_error(), missing.text);
+    sbh_close(
+        MUST(sbh_open(ARENA, SBH_CREATE, &(struct sbh_options){.socket = service.socket.text})));
+    setenv("SBH_SOCKET", service.socket.text, 1);
+}
+
+TEST(a_socket_path_that_is_too_long_is_refused)
+{
+    struct path path = path_format("%s/%0200d", service.directory.text, 0);
+    assert_fails(sbh_open(ARENA, 0, &(struct sbh_options){.socket = path.text}), ENAMETOOLONG);
+}
+
+TEST(a_socket_file_without_a_daemon_refuses)
+{
+    service_kill(&service, SIGKILL);
+    assert_int_equal(access(service.socket.text, F_OK), 0);
+    assert_fails(sbh_open(ARENA, SBH_CREATE, NULL), ECONNREFUSED);
+    assert_contains(sbh_last_error(), "sbhd");
+}
+
+TEST(an_arena_lives_while_it_has_an_attachment_or_a_block)
+{
+    sbh_arena *arena = open_arena();
+    publish_message(arena, "kept", 1, 0);
+    new_block(arena, 100, 2);
+    sbh_close(arena);
+    assert_live(1, message_size(1));
+
+    arena = MUST(sbh_open(ARENA, 0, NULL));
+    assert_int_equal(lookup_message(arena, "kept"), 1);
+    assert_ok(sbh_unlink(arena, "kept"));
+    new_block(arena, 100, 3);
+    sbh_close(arena);
+    assert_fails(sbh_open(ARENA, 0, NULL), ENOENT);
+    assert_false(arena_is_listed(ARENA));
+}
+
+TEST(a_temporary_arena_ends_with_its_last_attachment)
+{
+    sbh_arena *creator = MUST(sbh_open(ARENA, SBH_CREATE | SBH_TEMPORARY, NULL));
+    sbh_arena *other = MUST(sbh_open(ARENA, 0, NULL));
+    publish_message(creator, "name", 1, 0);
+    MUST(sbh_give(creator, new_message(creator, 2)));
+    sbh_close(creator);
+    assert_int_equal(lookup_message(other, "name"), 1);
+    sbh_close(other);
+    assert_fails(sbh_open(ARENA, 0, NULL), ENOENT);
+}
+
+TEST(an_arena_made_by_sbhctl_lives_until_it_is_destroyed)
+{
+    SBHCTL_OK("create", ARENA);
+    sbh_arena *arena = MUST(sbh_open(ARENA, SBH_TEMPORARY, NULL));
+    assert_int_equal(SBHCTL("destroy", ARENA)->status, 1);
+    sbh_close(arena);
+    assert_live(0, 0);
+    SBHCTL_OK("destroy", ARENA);
+    assert_fails(sbh_open(ARENA, 0, NULL), ENOENT);
+}
+
+TEST(a_forced_destroy_leaves_memory_and_gives_eidrm)
+{
+    sbh_arena *arena = open_arena();
+    sbh_channel *channel = open_channel(arena, "channel", 0, 0);
+    void *small = new_block(arena, 64, 1);
+    void *huge = new_block(arena, 3 * MIB, 2);
+    sbh_handle handle = MUST(sbh_give(arena, new_message(arena, 3)));
+    free_block(arena, new_block(arena, 64, 4));
+    SBHCTL_OK("destroy", ARENA, "--force");
+
+    assert_fails(sbh_malloc(arena, 64), EIDRM);
+    assert_fails(sbh_take(arena, handle), EIDRM);
+    assert_fails(sbh_publish(arena, "name", small, 0), EIDRM);
+    assert_fails(sbh_lookup(arena, "name", 0), EIDRM);
+    assert_fails(sbh_send(channel, small, 0), EIDRM);
+    assert_fails(sbh_receive(channel, -1), EIDRM);
+    sbh_arena *successor = MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL));
+    new_block(successor, 4 * MIB, 5);
+    assert_true(pattern_matches(small, 64, 1) && pattern_matches(huge, 3 * MIB, 2));
+    sbh_close(arena);
+    assert_live(1, 4 * MIB);
+    sbh_close(successor);
+}
+
+CHILD(create_and_drop_for_ever)
+{
+    parent_send(0);
+    for (;;) {
+        sbh_arena *arena = MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL));
+        new_block(arena, 100, 1);
+        sbh_close(arena);
+    }
+}
+
+TEST(the_name_of_a_creator_that_died_is_free_at_once)
+{
+    for (uint64_t round = 0; round < 100; round++) {
+        struct child creator = child_start(create_and_drop_for_ever, NULL);
+        child_receive(creator);
+        sleep_us(round * 10);
+        child_kill(creator);
+        sbh_close(MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL)));
+    }
+}
+
+static bool is_handled(int signal)
+{
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL;
+}
+
+CHILD(use_the_library_and_look_for_side_effects)
+{
+    uint64_t threads = process_status(getpid(), "Threads");
+    uint64_t caught = process_status(getpid(), "SigCgt");
+    (void)signal(SIGPIPE, SIG_DFL);
+    sbh_arena *arena = open_arena();
+    send_message(arena, open_channel(arena, "channel", 0, 0), 1);
+    assert_int_equal(process_status(getpid(), "Threads"), threads);
+    assert_int_equal(process_status(getpid(), "SigCgt"), caught);
+    assert_false(is_handled(SIGPIPE));
+    /* An arena must stay out of core dumps, and out of /dev/shm. */
+    assert_false(file_contains("/proc/self/maps", "/dev/shm"));
+    char *maps = file_read("/proc/self/smaps", NULL);
+    unsigned long base = (unsigned long)sbh_pointer(arena, MIB) - MIB;
+    char *flags = MUST(strstr(MUST(strstr(maps, path_format("\n%lx-", base).text)), "VmFlags:"));
+    assert_contains(strtok(flags, "\n"), " dd");
+}
+
+TEST(the_library_leaves_the_process_alone)
+{
+    child_run(use_the_library_and_look_for_side_effects, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_DAEMON(create_and_excl_work_as_for_files),
+        WITH_DAEMON(the_owner_is_a_user_name_or_a_uid),
+        WITH_DAEMON(a_name_is_up_to_64_plain_characters),
+        WITH_DAEMON(each_call_refuses_the_flags_of_the_others),
+        WITH_DAEMON(bad_options_make_no_arena),
+        WITH_DAEMON(options_apply_on_creation),
+        WITH_DAEMON(the_default_limit_follows_the_ram),
+        WITH_DAEMON(the_largest_limit_costs_no_memory),
+        WITH_DAEMON(the_socket_option_beats_the_environment),
+        WITH_DAEMON(a_socket_path_that_is_too_long_is_refused),
+        WITH_DAEMON(a_socket_file_without_a_daemon_refuses),
+        WITH_DAEMON(an_arena_lives_while_it_has_an_attachment_or_a_block),
+        WITH_DAEMON(a_temporary_arena_ends_with_its_last_attachment),
+        WITH_DAEMON(an_arena_made_by_sbhctl_lives_until_it_is_destroyed),
+        WITH_DAEMON(a_forced_destroy_leaves_memory_and_gives_eidrm),
+        WITH_DAEMON(the_name_of_a_creator_that_died_is_free_at_once),
+        WITH_DAEMON(the_library_leaves_the_process_alone),
+    };
+    return RUN_TESTS(tests);
+}
