@@ -8,9 +8,7 @@
 #include "daemon/heap/summary.h"
 #include "daemon/heap/zones.h"
 
-/* A slice's work, in zones that have no books pages to read. */
-#define SLICE_WORK 2048U
-#define BUSY_ZONE_WORK 64U
+#define SLICE_WORK 2048U /* in units of about half a microsecond */
 
 bool check_fail(const struct check *check, uint64_t address, const char *what)
 {
@@ -120,6 +118,12 @@ static bool check_zone(const struct check *check, uint64_t zone)
            (zone % DISTRICT_ZONES != 0 || check_district(check, zone));
 }
 
+static uint64_t work_to_check(const struct zone *entry)
+{
+    return (entry->resident ? 48 : 1) + (entry->tally[HEAP_SMALL] >> TALLY_COUNT_SHIFT) / 128 +
+           (entry->tally[HEAP_EXTENT] >> TALLY_COUNT_SHIFT) / 8;
+}
+
 bool heap_check(const struct heap *heap, uint64_t *cursor, char *fault, size_t fault_size)
 {
     struct check check = {.heap = heap, .fault_size = fault_size};
@@ -127,10 +131,10 @@ bool heap_check(const struct heap *heap, uint64_t *cursor, char *fault, size_t f
     if (!check_header(&check))
         return false;
     uint64_t zone = *cursor;
-    for (unsigned work = 0; zone < heap->zone_count && work < SLICE_WORK; zone++) {
+    for (uint64_t work = 0; zone < heap->zone_count && work < SLICE_WORK; zone++) {
         if (!check_zone(&check, zone))
             return false;
-        work += zone_entry(heap, zone)->resident ? BUSY_ZONE_WORK : 1;
+        work += work_to_check(zone_entry(heap, zone));
     }
     *cursor = zone < heap->zone_count ? zone : 0;
     return true;

@@ -95,22 +95,33 @@ static bool add_region(struct heap *heap, uint64_t *budget, struct group *group)
     return true;
 }
 
+/* Finds a region's lowest group with a list. If there is none, corrects the region's summary. */
+static bool pick_in_region(struct heap *heap, uint64_t zone, uint64_t list_bit, struct group *group)
+{
+    const uint64_t *vectors = zone_books(heap, zone)->region.vectors;
+    uint64_t lists = 0;
+    for (uint64_t index = 0; index < REGION_GROUPS; index++) {
+        if (vectors[index] & list_bit) {
+            *group = group_in(heap, zone, index);
+            return true;
+        }
+        lists |= vectors[index];
+    }
+    summary_set_word(heap, zone, SUMMARY_LISTS, lists);
+    return false;
+}
+
+/* The best fit in the whole heap: the first group that fits at all would waste a tenth more. */
 static bool pick_open_group(struct heap *heap, uint64_t fitting, struct group *group)
 {
-    for (uint64_t zone = summary_next(heap, 0, SUMMARY_LISTS, fitting); zone != ZONE_NONE;
-         zone = summary_next(heap, zone + 1, SUMMARY_LISTS, fitting)) {
-        const uint64_t *vectors = zone_books(heap, zone)->region.vectors;
-        uint64_t lists = 0;
-        for (uint64_t index = 0; index < REGION_GROUPS; index++) {
-            if (vectors[index] & fitting) {
-                *group = group_in(heap, zone, index);
-                return true;
-            }
-            lists |= vectors[index];
-        }
-        summary_set_word(heap, zone, SUMMARY_LISTS, lists);
+    for (;;) {
+        uint64_t lists = summary_root(heap)->words[SUMMARY_LISTS] & fitting;
+        if (lists == 0)
+            return false;
+        uint64_t best = lists & -lists;
+        if (pick_in_region(heap, summary_next(heap, 0, SUMMARY_LISTS, best), best, group))
+            return true;
     }
-    return false;
 }
 
 bool region_find_group(struct heap *heap, uint64_t list, uint64_t *budget, struct group *group)

@@ -100,12 +100,14 @@ static bool order_is_open(const struct order *order)
     return order->wanted > 0 && order->next_run < order->runs_end;
 }
 
+/* Serves from the group's best list, and from the remainders that this leaves on lower ones. */
 static void serve_from_group(struct heap *heap, struct group group, struct order *order)
 {
     struct region *region = &group.books->region;
     uint64_t fitting = bits_from(list_for(order->size));
     uint64_t vector = region->vectors[group.index];
     uint64_t wanted = order->wanted;
+    fitting &= bits_through(lowest_bit(vector & fitting));
     while ((vector & fitting) && order_is_open(order))
         vector = cut_run(heap, group, lowest_bit(vector & fitting), order, vector);
     set_vector(heap, group, vector);

@@ -84,8 +84,8 @@ void small_free(struct heap *heap, uint64_t payload);
 /* As heap_list, for addresses within one region. */
 size_t small_list(const struct heap *heap, struct span span, struct heap_block *blocks, size_t max);
 
-/* Finds the lowest open group with a free block on `list` or a later one. Failing that, opens a
- * group, and takes what it costs from the budget. */
+/* Finds the first list from `list` on that any group has, and the lowest such group. Failing that,
+ * opens a group, and takes what it costs from the budget. */
 bool region_find_group(struct heap *heap, uint64_t list, uint64_t *budget, struct group *group);
 
 /* Tells the summary that these lists of the region are not empty. */

@@ -16,8 +16,9 @@ static uint64_t children_end(const struct heap *heap, uint64_t level, uint64_t i
 void summary_grow(struct heap *heap)
 {
     while (node_exists(heap, heap->height, 1)) {
-        BOOKS_SET(*summary_node(heap, heap->height + 1, 0), *summary_root(heap));
+        struct summary root = *summary_root(heap);
         BOOKS_SET(heap->height, heap->height + 1);
+        BOOKS_SET(*summary_root(heap), root);
     }
 }
 

@@ -86,39 +86,38 @@ static void model_release(uint64_t offset, uint64_t size)
     memset(&model.committed[offset / PAGE_BYTES], false, size / PAGE_BYTES);
 }
 
-/* In a group, the shortest gap that fits serves, from its high end. Returns 0 if none does. */
-static uint64_t predict_in_group(uint64_t group, uint64_t size)
+struct gap {
+    uint64_t end, length;
+};
+
+/* Gaps of 1024 bytes and more count as equally long. */
+static void find_shorter_gap(uint64_t page, uint64_t size, struct gap *best)
 {
-    uint64_t best = 0;
-    uint64_t best_length = UINT64_MAX;
-    size_t i = index_from(group);
-    for (uint64_t page = group; page < group + GROUP_BYTES; page += PAGE_BYTES) {
-        for (uint64_t start = page + 8;; start = end_of(model.blocks[i++])) {
-            bool last = i == model.count || model.blocks[i].offset >= page + PAGE_BYTES;
-            uint64_t end = last ? page + PAGE_BYTES - 8 : start_of(model.blocks[i]);
-            uint64_t length = MIN(end - start, 1024);
-            if (length >= size && length < best_length) {
-                best = end - size + COOKIE_BYTES;
-                best_length = length;
-            }
-            if (last)
-                break;
-        }
+    size_t i = index_from(page);
+    for (uint64_t start = page + 8;; start = end_of(model.blocks[i++])) {
+        bool last = i == model.count || model.blocks[i].offset >= page + PAGE_BYTES;
+        uint64_t end = last ? page + PAGE_BYTES - 8 : start_of(model.blocks[i]);
+        uint64_t length = MIN(end - start, 1024);
+        if (length >= size && length < best->length)
+            *best = (struct gap){end, length};
+        if (last)
+            return;
     }
-    return best;
 }
 
+/* The lowest of the shortest gaps that fit serves, from its high end. Returns 0 if none fits. */
 static uint64_t predict_small(uint64_t size)
 {
+    struct gap best = {0, UINT64_MAX};
     for (uint64_t group = START; group < START + SPAN; group += GROUP_BYTES) {
         size_t i = index_from(group);
-        bool open = i < model.count && model.blocks[i].tier == HEAP_SMALL &&
+        bool used = i < model.count && model.blocks[i].tier == HEAP_SMALL &&
                     model.blocks[i].offset < group + GROUP_BYTES;
-        uint64_t offset = open || group == model.spare_group ? predict_in_group(group, size) : 0;
-        if (offset)
-            return offset;
+        if (used || group == model.spare_group)
+            for (uint64_t page = group; page < group + GROUP_BYTES; page += PAGE_BYTES)
+                find_shorter_gap(page, size, &best);
     }
-    return 0;
+    return best.end ? best.end - size + COOKIE_BYTES : 0;
 }
 
 /* First fit, in a heap with no regions. */

@@ -139,6 +139,23 @@ static void huge_blocks_line_up_with_huge_pages_while_addresses_last(void **stat
     assert_sound();
 }
 
+static void aligned_requests_skip_holes_that_are_long_enough_but_misaligned(void **state)
+{
+    (void)state;
+    heap_open(GIB);
+    const uint64_t stride = 2 * KIB;
+    const uint64_t capacity = stride - LARGE_HEADER_BYTES;
+    for (int i = 0; i < 20000; i++)
+        large(capacity);
+    for (uint64_t i = 0; i < 19000; i += 4)
+        drop(START + i * stride + LARGE_HEADER_BYTES);
+    drop(START + 19001 * stride + LARGE_HEADER_BYTES);
+    drop(START + 19002 * stride + LARGE_HEADER_BYTES);
+    assert_int_equal(large_within(KIB, PAGE_BYTES, NO_LIMIT), START + 19002 * stride);
+    assert_int_equal(large(KIB), START + LARGE_HEADER_BYTES);
+    assert_sound();
+}
+
 static void pictures_see_each_use(void **state)
 {
     (void)state;
@@ -242,6 +259,7 @@ int main(void)
         HEAP_TEST(freed_pages_serve_any_tier_at_no_cost),
         HEAP_TEST(the_largest_block_fits_one_transaction),
         HEAP_TEST(huge_blocks_line_up_with_huge_pages_while_addresses_last),
+        HEAP_TEST(aligned_requests_skip_holes_that_are_long_enough_but_misaligned),
         HEAP_TEST(pictures_see_each_use),
         HEAP_TEST(looking_anywhere_touches_no_new_books),
         HEAP_TEST(a_million_small_blocks_churn_compactly),
