@@ -12,8 +12,12 @@
 #include "client/ctl/progress.h"
 #include "proto/geometry.h"
 
-/* Small enough that pages are still in the CPU's cache between being cleared and being filled. */
-#define STEP_BYTES (256 * KIB)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
+
+#define HUGE_PAGE_BYTES (2 * MIB)
+#define READ_AHEAD_BYTES (256 * KIB)
 #define PIPE_BYTES (1 << 20)
 
 struct intake {
@@ -30,6 +34,20 @@ static void prefault(const char *start, size_t size, int advice)
 {
     size_t slack = (uintptr_t)start % (size_t)getpagesize();
     madvise((void *)(start - slack), size + slack, advice);
+}
+
+/* A huge page is several times cheaper to make, fill and map than its small ones. The kernel makes
+ * one only where a small page exists already. */
+static void prepare_to_fill(char *start, size_t size)
+{
+    *start = 0;
+    if (size < HUGE_PAGE_BYTES || madvise(start, size, MADV_COLLAPSE) != 0)
+        prefault(start, size, MADV_POPULATE_WRITE);
+}
+
+static size_t step_from(const char *start, size_t left)
+{
+    return MIN(left, HUGE_PAGE_BYTES - (uintptr_t)start % HUGE_PAGE_BYTES);
 }
 
 /* Returns less than `size` only at the end of the input. */
@@ -54,9 +72,10 @@ static size_t read_fully(struct intake *intake, char *buffer, size_t size)
 static bool fill_block(struct intake *intake)
 {
     while (intake->used < intake->capacity) {
-        size_t step = MIN(intake->capacity - intake->used, STEP_BYTES);
-        prefault(intake->block + intake->used, step, MADV_POPULATE_WRITE);
-        size_t got = read_fully(intake, intake->block + intake->used, step);
+        char *start = intake->block + intake->used;
+        size_t step = step_from(start, intake->capacity - intake->used);
+        prepare_to_fill(start, step);
+        size_t got = read_fully(intake, start, step);
         intake->used += got;
         if (got < step)
             return false;
@@ -67,7 +86,7 @@ static bool fill_block(struct intake *intake)
 /* Settles for less and less room to spare, and in the end for none. */
 static bool try_resize(struct intake *intake, size_t size, size_t spare)
 {
-    for (;; spare = spare > STEP_BYTES ? spare / 2 : 0) {
+    for (;; spare = spare > READ_AHEAD_BYTES ? spare / 2 : 0) {
         char *block = intake->block ? sbh_realloc(intake->arena, intake->block, size + spare)
                                     : sbh_malloc(intake->arena, size + spare);
         if (block) {
@@ -110,7 +129,7 @@ static void resize(struct intake *intake, size_t size, size_t spare)
 /* The block is full: reads ahead to learn whether it must grow. False at the end of the input. */
 static bool extend_block(struct intake *intake)
 {
-    static char ahead[STEP_BYTES];
+    static char ahead[READ_AHEAD_BYTES];
     size_t got = read_fully(intake, ahead, sizeof ahead);
     bool more = got == sizeof ahead;
     if (got > 0) {
@@ -151,7 +170,7 @@ void copy_out(const char *block, size_t size, int fd, const char *path)
     struct progress progress = progress_start(size);
     progress.enabled &= lseek(fd, 0, SEEK_CUR) >= 0; /* a pipe's reader may own the terminal */
     while (progress.done < size) {
-        size_t step = MIN(size - progress.done, 8 * STEP_BYTES);
+        size_t step = step_from(block + progress.done, size - progress.done);
         prefault(block + progress.done, step, MADV_POPULATE_READ);
         ssize_t written = write(fd, block + progress.done, step);
         if (written < 0)

@@ -157,7 +157,7 @@ unknown call site is empty. Keys may be added in later versions.
 
 Names and command lines may hold any byte. In JSON, a byte that is not UTF-8
 becomes U+FFFD, and a further key such as *name_hex* gives the exact bytes.
-Everywhere else, such bytes and control characters appear as *\\x*_NN_.
+Everywhere else, such bytes and control characters appear as \\xNN.
 
 # ENVIRONMENT
 
