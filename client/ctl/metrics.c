@@ -81,7 +81,7 @@ static void print_label(FILE *stream, const char *opening, const char *value)
 }
 
 /* `channel` is NULL for a metric of the arena itself. */
-static void report_sample(struct report *report, const struct metric *metric, const void *record,
+static void report_sample(struct report *report, const struct metric *metric, uint64_t value,
                           const struct wire_arena_name *arena, const char *channel)
 {
     struct label owner = user_label(arena->owner);
@@ -89,7 +89,7 @@ static void report_sample(struct report *report, const struct metric *metric, co
         report_row(report, FIELDS(TEXT("metric", NULL, metric->name),
                                   TEXT("arena", NULL, arena->name), TEXT("owner", NULL, owner.text),
                                   TEXT(channel ? "channel" : NULL, NULL, channel),
-                                  COUNT("value", NULL, value_of(metric, record))));
+                                  COUNT("value", NULL, value)));
         return;
     }
     fputs(metric->name, report->stream);
@@ -97,7 +97,7 @@ static void report_sample(struct report *report, const struct metric *metric, co
     print_label(report->stream, ",owner", owner.text);
     if (channel)
         print_label(report->stream, ",channel", channel);
-    fprintf(report->stream, "} %" PRIu64 "\n", value_of(metric, record));
+    fprintf(report->stream, "} %" PRIu64 "\n", value);
 }
 
 static void introduce(struct report *report, const struct metric *metric)
@@ -113,7 +113,7 @@ static void report_arena_metric(struct report *report, const struct metric *metr
     introduce(report, metric);
     for (size_t i = 0; i < arenas->count; i++) {
         const struct wire_arena *arena = arenas->items[i];
-        report_sample(report, metric, arena, &arena->arena, NULL);
+        report_sample(report, metric, value_of(metric, arena), &arena->arena, NULL);
     }
 }
 
@@ -125,7 +125,7 @@ static void report_channel_metric(struct report *report, const struct metric *me
         const struct source *source = &scrape->sources[i];
         for (size_t j = 0; j < source->channels.count; j++) {
             const struct wire_channel *channel = source->channels.items[j];
-            report_sample(report, metric, channel, source->arena, channel->name);
+            report_sample(report, metric, value_of(metric, channel), source->arena, channel->name);
         }
     }
 }

@@ -68,11 +68,12 @@ TEST(json_keeps_every_byte)
 
 TEST(errors_show_escapes)
 {
+    const char *absent = AWKWARD "?";
     start_client();
     assert_refused(SBHCTL("put", ARENA, AWKWARD), 1, AWKWARD_SHOWN);
-    assert_refused(SBHCTL("get", ARENA, AWKWARD "?"), 1, AWKWARD_SHOWN);
-    assert_refused(SBHCTL("rm", ARENA, AWKWARD "?"), 1, AWKWARD_SHOWN);
-    assert_refused(SBHCTL("drain", ARENA, AWKWARD "?"), 1, AWKWARD_SHOWN);
+    assert_refused(SBHCTL("get", ARENA, absent), 1, AWKWARD_SHOWN);
+    assert_refused(SBHCTL("rm", ARENA, absent), 1, AWKWARD_SHOWN);
+    assert_refused(SBHCTL("drain", ARENA, absent), 1, AWKWARD_SHOWN);
     assert_refused(SBHCTL("put", ARENA, "name", AWKWARD), 1, AWKWARD_SHOWN);
 }
 
