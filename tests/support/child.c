@@ -1,7 +1,6 @@
 #include "tests/support/child.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -187,16 +186,6 @@ void wait_to_be_killed(void)
 {
     for (;;)
         pause();
-}
-
-void become_user(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count)
-{
-    REQUIRE(setgroups(group_count, groups) == 0);
-    REQUIRE(setgid(gid) == 0);
-    REQUIRE(setuid(uid) == 0);
-    /* A change of user resets both. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_DUMPABLE, 1);
 }
 
 void *shared_memory(size_t size)

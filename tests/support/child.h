@@ -44,7 +44,6 @@ void parent_send(uint64_t value);
 uint64_t parent_receive(void);
 int parent_descriptor(void);
 _Noreturn void wait_to_be_killed(void);
-void become_user(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count);
 
 /* Zeroed memory that later children share with the caller. Release it with munmap. */
 void *shared_memory(size_t size);

@@ -71,6 +71,14 @@ void service_write_config(const struct service *service, const char *text)
     file_write(service->config.text, text, strlen(text));
 }
 
+void service_reload(const struct service *service, const char *text)
+{
+    service_write_config(service, text);
+    REQUIRE(kill(service_pid(service), SIGHUP) == 0);
+    /* The signal has woken it, so it sleeps again only after the reload. */
+    child_wait_asleep((struct child){.pid = service_pid(service)});
+}
+
 void service_show_log(const struct service *service)
 {
     size_t size = 0;

@@ -28,6 +28,10 @@ int service_stop(struct service *service);
 
 pid_t service_pid(const struct service *service);
 void service_write_config(const struct service *service, const char *text);
+
+/* Rewrites the file, sends SIGHUP and returns once the daemon has acted on it. */
+void service_reload(const struct service *service, const char *text);
+
 void service_show_log(const struct service *service);
 
 /* Ends the daemon and returns its exit status, or 128 plus the signal. It stays away. */

@@ -1,0 +1,213 @@
+/* Owners, groups and modes, tried as other users. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "tests/support/fixture.h"
+#include "tests/support/raw.h"
+#include "tests/support/users.h"
+
+#define OWNED QUOTED(OWNER_UID) "/" ARENA
+
+enum access { NONE, READ, WRITE };
+
+static void create_with_mode(const char *mode)
+{
+    skip_unless_root();
+    SBHCTL_OK("create", OWNED, "--mode", mode, "--group", QUOTED(TEAM_GID));
+    sbh_arena *arena = MUST(sbh_open(OWNED, 0, NULL));
+    publish_message(arena, "secret", 1, 0);
+    sbh_close(arena);
+}
+
+static void assert_opens(int flags, bool allowed)
+{
+    if (!allowed) {
+        assert_fails(sbh_open(OWNED, flags, NULL), EACCES);
+        assert_contains(sbh_last_error(), ARENA);
+        return;
+    }
+    sbh_arena *arena = MUST(sbh_open(OWNED, flags, NULL));
+    assert_int_equal(lookup_message(arena, "secret"), 1);
+    sbh_close(arena);
+}
+
+CHILD(expect_access)
+{
+    enum access access = *(const enum access *)context;
+    assert_opens(SBH_RDONLY, access >= READ);
+    assert_opens(0, access == WRITE);
+    assert_int_equal(arena_is_listed(ARENA), access >= READ);
+}
+
+TEST(the_mode_decides_for_owner_group_and_others)
+{
+    static const struct {
+        const char *mode;
+        enum access owner, group, others;
+    } cases[] = {{"600", WRITE, NONE, NONE},  {"640", WRITE, READ, NONE},
+                 {"664", WRITE, WRITE, READ}, {"406", READ, NONE, WRITE},
+                 {"622", WRITE, NONE, NONE},  {"000", NONE, NONE, NONE}};
+    create_with_mode("600");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SBHCTL_OK("set", OWNED, "--mode", cases[i].mode);
+        child_run_as(OWNER_UID, expect_access, (void *)&cases[i].owner);
+        child_run_as(MEMBER_UID, expect_access, (void *)&cases[i].group);
+        child_run_as(ASSOCIATE_UID, expect_access, (void *)&cases[i].group);
+        child_run_as(STRANGER_UID, expect_access, (void *)&cases[i].others);
+        expect_access(&(enum access){WRITE});
+    }
+}
+
+CHILD(create_by_default)
+{
+    publish_message(open_arena(), "secret", getuid() == OWNER_UID, 0);
+}
+
+TEST(an_arena_is_private_by_default_and_each_user_has_their_own_names)
+{
+    skip_unless_root();
+    child_run_as(OWNER_UID, create_by_default, NULL);
+    child_run_as(STRANGER_UID, expect_access, &(enum access){NONE});
+    child_run_as(STRANGER_UID, create_by_default, NULL);
+    child_run_as(OWNER_UID, expect_access, &(enum access){WRITE});
+}
+
+CHILD(try_to_plant)
+{
+    assert_fails(sbh_open(OWNED, SBH_CREATE, &(struct sbh_options){.mode = 0666}), EACCES);
+    assert_int_equal(SBHCTL("create", OWNED)->status, 1);
+    assert_int_equal(SBHCTL("put", OWNED, "name")->status, 1);
+    struct sbh_options foreign_group = {.mode = 0660, .group = QUOTED(TEAM_GID)};
+    assert_null(sbh_open(ARENA, SBH_CREATE, &foreign_group));
+}
+
+TEST(nobody_plants_an_arena_under_the_name_or_group_of_another)
+{
+    skip_unless_root();
+    child_run_as(STRANGER_UID, try_to_plant, NULL);
+    assert_false(arena_is_listed(ARENA));
+}
+
+CHILD(try_to_learn)
+{
+    const char *reports[] = {"stats", "clients", "objects", "channels", "leaks", "map", "check"};
+    for (size_t i = 0; i < COUNT_OF(reports); i++) {
+        const struct output *report = SBHCTL(reports[i], OWNED);
+        assert_int_equal(report->status, 1);
+        assert_string_equal(report->out, "");
+    }
+    const char *overviews[] = {"stats", "clients", "check", "metrics", "trim"};
+    for (size_t i = 0; i < COUNT_OF(overviews); i++)
+        assert_null(strstr(SBHCTL_OK(overviews[i])->out, ARENA));
+    assert_int_equal(SBHCTL("get", OWNED, "secret")->status, 1);
+    for (enum wire_op op = WIRE_CREATE; op < WIRE_OPS; op++) {
+        if (op == WIRE_DRAIN)
+            continue;
+        struct wire_packet reply = raw_call(raw_connect(), raw_message(op, OWNER_UID, ARENA));
+        assert_true(reply.message.error == EACCES || reply.message.error == EPERM);
+    }
+}
+
+TEST(a_stranger_learns_nothing_of_contents_or_use)
+{
+    create_with_mode("660");
+    child_run_as(STRANGER_UID, try_to_learn, NULL);
+}
+
+CHILD(try_to_administer)
+{
+    int status = getuid() == OWNER_UID ? 0 : 1;
+    assert_int_equal(SBHCTL("set", OWNED, "--mode", "666")->status, status);
+    assert_int_equal(SBHCTL("set", OWNED, "--limit", "1G")->status, status);
+    assert_int_equal(SBHCTL("destroy", OWNED, "--force")->status, status);
+}
+
+TEST(only_the_owner_changes_or_destroys)
+{
+    create_with_mode("660");
+    child_run_as(MEMBER_UID, try_to_administer, NULL);
+    child_run_as(OWNER_UID, try_to_administer, NULL);
+    assert_false(arena_is_listed(ARENA));
+}
+
+CHILD(work_after_a_change_of_mode)
+{
+    sbh_arena *arena = MUST(sbh_open(OWNED, 0, NULL));
+    parent_send(0);
+    parent_receive();
+    assert_fails(sbh_open(OWNED, 0, NULL), EACCES);
+    assert_ok(sbh_publish(arena, "later", new_block(arena, MIB, 1), 0));
+}
+
+TEST(a_new_mode_binds_only_later_opens_and_survives_a_restart)
+{
+    create_with_mode("660");
+    struct child member = child_start_as(ASSOCIATE_UID, work_after_a_change_of_mode, NULL);
+    child_receive(member);
+    SBHCTL_OK("set", OWNED, "--mode", "600");
+    service_restart(&service, SIGKILL);
+    child_send(member, 0);
+    child_finish(member);
+}
+
+/* Uses the descriptor as the daemon sends it, which the library would close. */
+CHILD(try_to_write_as_a_reader)
+{
+    struct wire_message request = raw_message(WIRE_OPEN, OWNER_UID, ARENA);
+    request.flags = SBH_RDONLY;
+    struct wire_packet reply = raw_call(raw_connect(), request);
+    assert_int_equal(reply.message.error, 0);
+    int fd = reply.fds[0];
+    assert_int_equal(pwrite(fd, "x", 1, 0), -1);
+    assert_int_equal(ftruncate(fd, 0), -1);
+    assert_int_equal(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, PAGE_BYTES), -1);
+    assert_int_equal(fchmod(fd, 0666), -1);
+    assert_ptr_equal(mmap(NULL, PAGE_BYTES, PROT_WRITE, MAP_SHARED, fd, 0), MAP_FAILED);
+    assert_int_equal(open(path_format("/proc/self/fd/%d", fd).text, O_RDWR), -1);
+    void *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+    assert_ptr_not_equal(page, MAP_FAILED);
+    assert_int_equal(mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE), -1);
+
+    assert_int_equal(SBHCTL("rm", OWNED, "secret")->status, 1);
+    assert_int_equal(SBHCTL("put", OWNED, "secret", "--replace")->status, 1);
+    assert_int_equal(SBHCTL("reclaim", OWNED, "--disowned", "--yes")->status, 1);
+}
+
+TEST(the_kernel_refuses_the_writes_of_a_reader)
+{
+    create_with_mode("640");
+    child_run_as(MEMBER_UID, try_to_write_as_a_reader, NULL);
+    assert_live(1, message_size(1));
+}
+
+CHILD(try_to_resize_as_a_writer)
+{
+    struct wire_packet reply = raw_call(raw_connect(), raw_message(WIRE_OPEN, OWNER_UID, ARENA));
+    assert_true(reply.fd_count > 0);
+    for (size_t i = 0; i < reply.fd_count; i++) {
+        assert_int_equal(ftruncate(reply.fds[i], 0), -1);
+        assert_int_equal(fcntl(reply.fds[i], F_ADD_SEALS, F_SEAL_FUTURE_WRITE), -1);
+    }
+}
+
+TEST(a_writer_cannot_shrink_or_seal_what_it_is_sent)
+{
+    create_with_mode("660");
+    child_run_as(MEMBER_UID, try_to_resize_as_a_writer, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_DAEMON(the_mode_decides_for_owner_group_and_others),
+        WITH_DAEMON(an_arena_is_private_by_default_and_each_user_has_their_own_names),
+        WITH_DAEMON(nobody_plants_an_arena_under_the_name_or_group_of_another),
+        WITH_DAEMON(a_stranger_learns_nothing_of_contents_or_use),
+        WITH_DAEMON(only_the_owner_changes_or_destroys),
+        WITH_SUPERVISOR(a_new_mode_binds_only_later_opens_and_survives_a_restart),
+        WITH_DAEMON(the_kernel_refuses_the_writes_of_a_reader),
+        WITH_DAEMON(a_writer_cannot_shrink_or_seal_what_it_is_sent),
+    };
+    return RUN_TESTS(tests);
+}

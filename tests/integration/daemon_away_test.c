@@ -1,0 +1,112 @@
+/* What clients see while the daemon is away for good. */
+#include "tests/support/fixture.h"
+
+enum { BLOCKS = 20000, PATIENCE_MS = 5000 };
+
+CHILD(free_everything)
+{
+    static void *blocks[BLOCKS];
+    sbh_arena *arena = open_arena();
+    sbh_channel *channel = open_channel(arena, "channel", 0, 0);
+    publish_message(arena, "name", BLOCKS, SBH_REPLACE);
+    for (uint64_t i = 0; i < BLOCKS; i++)
+        blocks[i] = i % 20 ? new_message(arena, i) : MUST(sbh_lookup(arena, "name", 0));
+    void *huge = new_block(arena, 8 * MIB, 1);
+    parent_send(0);
+    parent_receive();
+
+    int64_t start = now_ms();
+    assert_ok(sbh_send(channel, MUST(sbh_take(arena, sbh_give(arena, blocks[1]))), 0));
+    blocks[1] = MUST(sbh_receive(channel, 0));
+    for (uint64_t i = 0; i < BLOCKS; i++)
+        assert_int_equal(consume_message(arena, blocks[i]), i % 20 ? i : BLOCKS);
+    verify_and_free(arena, huge, 8 * MIB, 1);
+    sbh_close(arena);
+    assert_true(now_ms() - start < PATIENCE_MS);
+}
+
+CHILD(call_in_vain)
+{
+    sbh_arena *arena = open_arena();
+    void *block = new_message(arena, 1);
+    assert_ok(sbh_publish(arena, "warm-up", block, SBH_REPLACE));
+    parent_send(0);
+    parent_receive();
+
+    int64_t start = now_ms();
+    assert_fails(sbh_publish(arena, "refused", block, 0), ECONNRESET);
+    assert_contains(sbh_last_error(), "sbhd");
+    parent_send((uint64_t)(now_ms() - start));
+    parent_receive();
+    assert_fails(sbh_lookup(arena, "refused", 0), ENOENT);
+    assert_ok(sbh_unlink(arena, "warm-up"));
+    assert_int_equal(consume_message(arena, block), 1);
+    parent_send(0);
+    wait_to_be_killed();
+}
+
+static struct child start_client(void (*body)(void *))
+{
+    struct child client = child_start(body, NULL);
+    child_receive(client);
+    return client;
+}
+
+TEST(with_the_daemon_dead_frees_succeed_at_once)
+{
+    struct child client = start_client(free_everything);
+    service_kill(&service, SIGKILL);
+    child_send(client, 0);
+    child_finish(client);
+}
+
+TEST(with_the_daemon_stopped_frees_succeed_at_once)
+{
+    struct child client = start_client(free_everything);
+    kill(service_pid(&service), SIGSTOP);
+    child_send(client, 0);
+    int status = child_wait(client);
+    kill(service_pid(&service), SIGCONT);
+    assert_int_equal(status, 0);
+    assert_live(1, message_size(BLOCKS));
+}
+
+/* The request is still in the socket when the daemon comes back. */
+TEST(a_call_gives_up_after_5_s_and_then_never_takes_effect)
+{
+    struct child client = start_client(call_in_vain);
+    service_kill(&service, SIGKILL);
+    child_send(client, 0);
+    assert_true(child_receive(client) >= PATIENCE_MS);
+    service_resume(&service);
+    child_send(client, 0);
+    child_receive(client);
+    assert_live(0, 0);
+}
+
+TEST(a_daemon_that_starts_afresh_does_not_adopt_old_clients)
+{
+    sbh_arena *old = open_arena();
+    void *block = new_message(old, 1);
+    service_kill(&service, SIGKILL);
+    child_start(command_exec, (void *)ARGV(SBHD_PATH, "--socket", service.socket.text, "--config",
+                                           service.config.text));
+    sbh_arena *fresh = NULL;
+    EVENTUALLY((fresh = sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL)) != NULL);
+    assert_fails(sbh_malloc(old, MIB), ECONNRESET);
+    assert_int_equal(consume_message(old, block), 1);
+    assert_live(0, 0);
+    sbh_close(old);
+    sbh_close(fresh);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_DAEMON(with_the_daemon_dead_frees_succeed_at_once),
+        WITH_DAEMON(with_the_daemon_stopped_frees_succeed_at_once),
+        WITH_SUPERVISOR(a_call_gives_up_after_5_s_and_then_never_takes_effect),
+        WITH_DAEMON(a_daemon_that_starts_afresh_does_not_adopt_old_clients),
+    };
+    return RUN_TESTS(tests);
+}
