@@ -7,15 +7,15 @@
 #include "tests/support/raw.h"
 #include "tests/support/users.h"
 
-#define OWNED QUOTED(OWNER_UID) "/" ARENA
+static const char owned[] = QUOTED(OWNER_UID) "/" ARENA;
 
 enum access { NONE, READ, WRITE };
 
 static void create_with_mode(const char *mode)
 {
     skip_unless_root();
-    SBHCTL_OK("create", OWNED, "--mode", mode, "--group", QUOTED(TEAM_GID));
-    sbh_arena *arena = MUST(sbh_open(OWNED, 0, NULL));
+    SBHCTL_OK("create", owned, "--mode", mode, "--group", QUOTED(TEAM_GID));
+    sbh_arena *arena = MUST(sbh_open(owned, 0, NULL));
     publish_message(arena, "secret", 1, 0);
     sbh_close(arena);
 }
@@ -23,11 +23,11 @@ static void create_with_mode(const char *mode)
 static void assert_opens(int flags, bool allowed)
 {
     if (!allowed) {
-        assert_fails(sbh_open(OWNED, flags, NULL), EACCES);
+        assert_fails(sbh_open(owned, flags, NULL), EACCES);
         assert_contains(sbh_last_error(), ARENA);
         return;
     }
-    sbh_arena *arena = MUST(sbh_open(OWNED, flags, NULL));
+    sbh_arena *arena = MUST(sbh_open(owned, flags, NULL));
     assert_int_equal(lookup_message(arena, "secret"), 1);
     sbh_close(arena);
 }
@@ -50,7 +50,7 @@ TEST(the_mode_decides_for_owner_group_and_others)
                  {"622", WRITE, NONE, NONE},  {"000", NONE, NONE, NONE}};
     create_with_mode("600");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        SBHCTL_OK("set", OWNED, "--mode", cases[i].mode);
+        SBHCTL_OK("set", owned, "--mode", cases[i].mode);
         child_run_as(OWNER_UID, expect_access, (void *)&cases[i].owner);
         child_run_as(MEMBER_UID, expect_access, (void *)&cases[i].group);
         child_run_as(ASSOCIATE_UID, expect_access, (void *)&cases[i].group);
@@ -75,9 +75,9 @@ TEST(an_arena_is_private_by_default_and_each_user_has_their_own_names)
 
 CHILD(try_to_plant)
 {
-    assert_fails(sbh_open(OWNED, SBH_CREATE, &(struct sbh_options){.mode = 0666}), EACCES);
-    assert_int_equal(SBHCTL("create", OWNED)->status, 1);
-    assert_int_equal(SBHCTL("put", OWNED, "name")->status, 1);
+    assert_fails(sbh_open(owned, SBH_CREATE, &(struct sbh_options){.mode = 0666}), EACCES);
+    assert_int_equal(SBHCTL("create", owned)->status, 1);
+    assert_int_equal(SBHCTL("put", owned, "name")->status, 1);
     struct sbh_options foreign_group = {.mode = 0660, .group = QUOTED(TEAM_GID)};
     assert_null(sbh_open(ARENA, SBH_CREATE, &foreign_group));
 }
@@ -93,14 +93,14 @@ CHILD(try_to_learn)
 {
     const char *reports[] = {"stats", "clients", "objects", "channels", "leaks", "map", "check"};
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
-        const struct output *report = SBHCTL(reports[i], OWNED);
+        const struct output *report = SBHCTL(reports[i], owned);
         assert_int_equal(report->status, 1);
         assert_string_equal(report->out, "");
     }
     const char *overviews[] = {"stats", "clients", "check", "metrics", "trim"};
     for (size_t i = 0; i < COUNT_OF(overviews); i++)
         assert_null(strstr(SBHCTL_OK(overviews[i])->out, ARENA));
-    assert_int_equal(SBHCTL("get", OWNED, "secret")->status, 1);
+    assert_int_equal(SBHCTL("get", owned, "secret")->status, 1);
     for (enum wire_op op = WIRE_CREATE; op < WIRE_OPS; op++) {
         if (op == WIRE_DRAIN)
             continue;
@@ -118,9 +118,9 @@ TEST(a_stranger_learns_nothing_of_contents_or_use)
 CHILD(try_to_administer)
 {
     int status = getuid() == OWNER_UID ? 0 : 1;
-    assert_int_equal(SBHCTL("set", OWNED, "--mode", "666")->status, status);
-    assert_int_equal(SBHCTL("set", OWNED, "--limit", "1G")->status, status);
-    assert_int_equal(SBHCTL("destroy", OWNED, "--force")->status, status);
+    assert_int_equal(SBHCTL("set", owned, "--mode", "666")->status, status);
+    assert_int_equal(SBHCTL("set", owned, "--limit", "1G")->status, status);
+    assert_int_equal(SBHCTL("destroy", owned, "--force")->status, status);
 }
 
 TEST(only_the_owner_changes_or_destroys)
@@ -133,10 +133,10 @@ TEST(only_the_owner_changes_or_destroys)
 
 CHILD(work_after_a_change_of_mode)
 {
-    sbh_arena *arena = MUST(sbh_open(OWNED, 0, NULL));
+    sbh_arena *arena = MUST(sbh_open(owned, 0, NULL));
     parent_send(0);
     parent_receive();
-    assert_fails(sbh_open(OWNED, 0, NULL), EACCES);
+    assert_fails(sbh_open(owned, 0, NULL), EACCES);
     assert_ok(sbh_publish(arena, "later", new_block(arena, MIB, 1), 0));
 }
 
@@ -145,7 +145,7 @@ TEST(a_new_mode_binds_only_later_opens_and_survives_a_restart)
     create_with_mode("660");
     struct child member = child_start_as(ASSOCIATE_UID, work_after_a_change_of_mode, NULL);
     child_receive(member);
-    SBHCTL_OK("set", OWNED, "--mode", "600");
+    SBHCTL_OK("set", owned, "--mode", "600");
     service_restart(&service, SIGKILL);
     child_send(member, 0);
     child_finish(member);
@@ -169,9 +169,9 @@ CHILD(try_to_write_as_a_reader)
     assert_ptr_not_equal(page, MAP_FAILED);
     assert_int_equal(mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE), -1);
 
-    assert_int_equal(SBHCTL("rm", OWNED, "secret")->status, 1);
-    assert_int_equal(SBHCTL("put", OWNED, "secret", "--replace")->status, 1);
-    assert_int_equal(SBHCTL("reclaim", OWNED, "--disowned", "--yes")->status, 1);
+    assert_int_equal(SBHCTL("rm", owned, "secret")->status, 1);
+    assert_int_equal(SBHCTL("put", owned, "secret", "--replace")->status, 1);
+    assert_int_equal(SBHCTL("reclaim", owned, "--disowned", "--yes")->status, 1);
 }
 
 TEST(the_kernel_refuses_the_writes_of_a_reader)
