@@ -7,6 +7,10 @@ find_package(iceoryx_binding_c REQUIRED)
 find_package(mimalloc REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(BENCH_LIBS REQUIRED IMPORTED_TARGET json-c smartcols)
+if(NOT TARGET sbh-python)
+    add_subdirectory(${PROJECT_SOURCE_DIR}/client/python python)
+endif()
+find_package(Python3 REQUIRED)
 include_directories(.)
 
 add_library(sbh-bench-recorder MODULE trace/recorder.c)
@@ -15,7 +19,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 set(support child command files probe require service sockets store supervisor)
 list(TRANSFORM support REPLACE ".+" "../support/\\0.c")
 add_executable(sbh-bench ${sources} peers/service.c ${support})
-add_dependencies(sbh-bench sbhd sbhctl sbh-bench-recorder)
+add_dependencies(sbh-bench sbhd sbhctl sbh-python sbh-bench-recorder)
 target_compile_features(sbh-bench PRIVATE cxx_std_20)
 # mimalloc is loaded at run time: linking it would replace malloc for every contender.
 target_link_libraries(sbh-bench PRIVATE sbh::client Boost::headers
@@ -26,6 +30,8 @@ target_compile_definitions(sbh-bench PRIVATE
     SBHCTL_PATH="$<TARGET_FILE:sbhctl>"
     BENCH_MIMALLOC="$<TARGET_FILE:mimalloc>"
     BENCH_RECORDER="$<TARGET_FILE:sbh-bench-recorder>"
-    BENCH_PYTHON="/usr/bin/python3"
+    BENCH_PYTHON="${Python3_EXECUTABLE}"
+    BENCH_PYTHON_PATH="${PROJECT_BINARY_DIR}/python"
+    BENCH_PYTHON_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/python_bench.py"
     BENCH_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
     BENCH_PEERS="Boost ${Boost_VERSION}, iceoryx ${iceoryx_binding_c_VERSION}, mimalloc ${mimalloc_VERSION}")

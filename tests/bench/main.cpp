@@ -21,6 +21,9 @@ struct Options {
     bool list = false;
 };
 
+// The row that stands for python_bench.py, which times and prints for itself.
+constexpr const char *PYTHON = "python";
+
 struct Group {
     const char *name;
     Rows (*rows)();
@@ -84,6 +87,10 @@ Rows all_rows()
             row.group = group.name;
             rows.push_back(std::move(row));
         }
+    rows.push_back({.name = PYTHON,
+                    .title = "numpy arrays beside multiprocessing, and each call",
+                    .contenders = {},
+                    .group = PYTHON});
     return rows;
 }
 
@@ -107,6 +114,25 @@ Rows select_rows(const Options &options)
     return rows;
 }
 
+// Returns the file that has its results, or nothing if it failed.
+std::string run_python(const Options &options)
+{
+    std::string results = Scratch::kept("python.json");
+    setenv("PYTHONPATH", BENCH_PYTHON_PATH, 1);
+    Command command{SBHD_PATH, "--run", BENCH_PYTHON, BENCH_PYTHON_SCRIPT, "--json", results};
+    if (options.quick)
+        command.emplace_back("--rounds=1");
+    try {
+        reset_failure();
+        run_command(command, "");
+    } catch (const std::exception &error) {
+        std::printf("python: FAILED: %s\n", error.what());
+        results.clear();
+    }
+    std::printf("\n");
+    return results;
+}
+
 int run(const Options &options)
 {
     const Rows rows = select_rows(options);
@@ -117,15 +143,21 @@ int run(const Options &options)
     }
     const Scratch scratch;
     std::vector<Result> results;
+    std::string python_results;
     bool failed = false;
     for (const Row &row : rows) {
+        if (row.name == PYTHON) {
+            python_results = run_python(options);
+            failed = failed || python_results.empty();
+            continue;
+        }
         print_result(results.emplace_back(run_row(row)));
         for (const Figures &figures : results.back().figures)
             failed = failed || !figures.failure.empty();
     }
     print_summary(results);
     if (!options.json.empty())
-        write_json(options.json, results, "");
+        write_json(options.json, results, python_results);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

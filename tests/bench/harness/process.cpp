@@ -1,6 +1,5 @@
 #include "harness/process.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -131,8 +130,8 @@ void execute(const Command &command, const std::string &output)
     for (const std::string &argument : command)
         arguments.push_back(const_cast<char *>(argument.c_str()));
     arguments.push_back(nullptr);
-    const int file = open(output.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    require(file >= 0 && dup2(file, STDOUT_FILENO) >= 0, output.c_str());
+    if (!output.empty())
+        require(std::freopen(output.c_str(), "a", stdout) != nullptr, output.c_str());
     execvp(command.at(0).c_str(), arguments.data());
     throw std::system_error(errno, std::generic_category(), command[0]);
 }

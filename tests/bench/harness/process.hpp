@@ -67,7 +67,7 @@ void reset_failure();
 
 using Command = std::vector<std::string>;
 
-// Replaces this process. Standard output goes to the file `output`.
+// Replaces this process. Standard output goes to the file `output`, unless that is empty.
 [[noreturn]] void execute(const Command &command, const std::string &output = "/dev/null");
 void run_command(const Command &command, const std::string &output = "/dev/null");
 

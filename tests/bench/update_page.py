@@ -1,0 +1,178 @@
+#!/usr/bin/python3
+"""Rewrites the tables and the chart of docs/performance.md from the JSON of a full benchmark run."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from chart import Row, draw
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+SECTION = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+NAMES = {"sbh": "SBH", "boost": "Boost", "boost pools": "Boost's pools"}
+LARGER = " x10"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 2):.3g}"
+
+
+def size_text(size: int) -> str:
+    return f"{size >> 20} MiB" if size >> 20 else f"{size >> 10} KiB"
+
+
+def display(contender: str) -> str:
+    name = contender.removesuffix(LARGER)
+    return NAMES.get(name, name) + (", tenfold" if name != contender else "")
+
+
+def table(headings: list[str], lines: Iterable[list[str]]) -> str:
+    rule = ["---"] * len(headings)
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in [headings, rule, *lines])
+
+
+def contender(row: Row, name: str) -> Row:
+    return next((one for one in row["contenders"] if one["name"] == name), {})
+
+
+def figure(row: Row, name: str) -> str:
+    """The median, and half the range of the rounds as a share of it."""
+    one = contender(row, name)
+    if "median" not in one:
+        return "failed" if one else ""
+    median, rounds = one["median"], one["rounds"]
+    cell = f"{number(median)} {row['unit']}"
+    if len(rounds) > 1 and median > 0:
+        cell += f" ±{(max(rounds) - min(rounds)) / 2 / median:.0%}"
+    return cell
+
+
+def verdict(row: Row, target: Row) -> str:
+    achieved, bound = target["achieved"], number(target["bound"])
+    if achieved is None:
+        return "**not measured**"
+    outcome = "met" if target["met"] else "**missed**"
+    ratio, peer = number(achieved), display(target["peer"])
+    claims = {
+        "faster": f"{ratio}x the speed of {peer} (target {bound}x)",
+        "within": f"{ratio}x the time of {peer} (at most {bound}x)",
+        "scales": f"{ratio}x the cost at tenfold (at most {bound}x)",
+        "at_most": f"at most {bound} {row['unit']}",
+    }
+    return f"{claims[target['kind']]}: {outcome}"
+
+
+def workload(row: Row) -> str:
+    return f"{row['title']} (`{row['name']}`)"
+
+
+def remarks(row: Row) -> str:
+    details = contender(row, "sbh").get("details", {})
+    notes = [f"{key}: {number(value)}" for key, value in details.items() if "p99" not in key]
+    return "<br>".join([*(verdict(row, target) for target in row["targets"]), *notes])
+
+
+def figures(rows: list[Row]) -> str:
+    names = list(dict.fromkeys(one["name"] for row in rows for one in row["contenders"]))
+    lines = ([workload(row), *(figure(row, name) for name in names), remarks(row)] for row in rows)
+    return table(["Workload", *map(display, names), "SBH's result"], lines)
+
+
+def tails(rows: list[Row]) -> str:
+    def cell(row: Row, name: str) -> str:
+        details = contender(row, name).get("details", {})
+        return " / ".join(number(details[key]) for key in ("p99", "p99.9") if key in details)
+
+    rows = [row for row in rows if cell(row, "sbh")]
+    names = list(dict.fromkeys(one["name"] for row in rows for one in row["contenders"]))
+    lines = ([f"`{row['name']}`", *(cell(row, name) for name in names)] for row in rows)
+    return table(["p99 / p99.9, ns", *map(display, names)], lines)
+
+
+def wide(rows: list[Row]) -> str:
+    def ratio(target: Row) -> str:
+        cell = "-" if target["achieved"] is None else f"{number(target['achieved'])}x"
+        return cell if target["met"] else f"**{cell}**"
+
+    names = ["sbh", "boost", "sbh" + LARGER, "boost" + LARGER]
+    ratios = ["Speed against Boost", "The same, tenfold", "Cost at tenfold"]
+    lines = (
+        [workload(row), *(figure(row, name) for name in names), *map(ratio, row["targets"])]
+        for row in rows
+    )
+    return table(["Workload", *map(display, names), *ratios], lines)
+
+
+def python_streams(streams: list[Row]) -> str:
+    def line(stream: Row) -> list[str]:
+        outcome = "met" if stream["met"] else "**missed**"
+        return [
+            f"{size_text(stream['bytes'])}, {stream['workload']}",
+            *(f"{number(time / 1000)} µs" for time in stream["median_ns"].values()),
+            f"{number(stream['ratio'])}x the better (target {stream['target']}x): {outcome}",
+        ]
+
+    names = map(display, streams[0]["median_ns"])
+    return table(["Array", *names, "SBH's result"], map(line, streams))
+
+
+def python_calls(calls: list[Row]) -> str:
+    sizes = [f"{size_text(int(size))}, ns" for size in calls[0]["median_ns_by_bytes"]]
+    lines = (
+        [f"`{call['call']}`", *map(number, call["median_ns_by_bytes"].values())] for call in calls
+    )
+    return table(["Call", *sizes], lines)
+
+
+def misses(rows: list[Row]) -> str:
+    targets = [(row, target) for row in rows for target in row["targets"]]
+    missed = [(row, target) for row, target in targets if not target["met"]]
+    names = ", ".join(dict.fromkeys(f"`{row['name']}`" for row, _ in missed))
+    summary = f"This run met {len(targets) - len(missed)} of {len(targets)} targets."
+    return summary + (f" The rows with a miss are {names}.\n" if missed else "\n")
+
+
+def machine(facts: Row) -> str:
+    return (
+        f"SBH {facts['sbh']} on {facts['cores']:.0f} cores ({facts['cpu']}) with "
+        f"{facts['memory_bytes'] / 2**30:.0f} GiB, Linux {facts['kernel']}, {facts['compiler']}.\n"
+        f"Peers: {facts['peers']}. Reading the clock takes {facts['clock_ns']:.0f} ns.\n"
+    )
+
+
+def sections(run: dict[str, Any]) -> dict[str, str]:
+    groups: dict[str, list[Row]] = {}
+    for row in run["rows"]:
+        groups.setdefault(row["group"], []).append(row)
+    return {name: figures(rows) for name, rows in groups.items()} | {
+        "machine": machine(run["machine"]),
+        "misses": misses(run["rows"]),
+        "tails": tails(groups["speed"]),
+        "wide": wide(groups["wide"]),
+        "arrays": python_streams(run["python"]["streams"]),
+        "calls": python_calls(run["python"]["calls"]),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="written by ./run bench --json FILE")
+    page = DOCS / "performance.md"
+    try:
+        run = json.loads(parser.parse_args().results.read_text())
+        texts = sections(run)
+        updated = SECTION.sub(lambda old: old[1] + texts[old[2]] + old[3], page.read_text())
+    except KeyError as missing:
+        parser.error(f"the results have no {missing}; they must come from a full run")
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    page.write_text(updated)
+    speed = [row for row in run["rows"] if row["group"] == "speed"]
+    (DOCS / "performance.svg").write_text(draw(speed))
+
+
+if __name__ == "__main__":
+    main()
