@@ -39,8 +39,11 @@ ALWAYS_INLINE bool hold_read(const struct view *view, uint64_t at, struct hold *
 {
     if (unlikely(at % 8 != 0 || at - view->start >= view->span - view->start - COOKIE_BYTES))
         return false;
+    if (unlikely(view->is_committed) && !view->is_committed(view, at))
+        return false;
     *hold = (struct hold){.block = at + COOKIE_BYTES, .at = at, .word = word_load(view, at)};
-    return likely(cookie_size(hold->word) != SIZE_SLOT) || hold_read_slot(view, hold);
+    return likely(cookie_size(hold->word) != SIZE_SLOT) ? view_has_block(view, hold->block, 0)
+                                                        : hold_read_slot(view, hold);
 }
 
 /* The same for a hold that is in transit, given or sent with `nonce`. */

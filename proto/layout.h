@@ -39,8 +39,7 @@ _Static_assert(sizeof(struct arena_header) <= PAGE_BYTES, "the marks start on th
 
 /* Memory shared by one attachment and the daemon. The kernel's locks on it tell who is alive. */
 struct token {
-    /* The id of the request in flight, doubled. The daemon adds 1 before it acts, and a client
-     * that gives up swaps in 0, so only one of the two can happen. */
+    /* The id of the request in flight. The daemon ignores one that the client has given up on. */
     _Atomic uint64_t request;
     /* The id of the last lease whose cookies were all written. */
     _Atomic uint64_t lease_written;
@@ -57,8 +56,10 @@ struct view {
     char *base;
     uint64_t start, span; /* the heap's offsets */
     uint64_t offset_key, field_key;
-    /* The daemon's books say whether a block of at least `size` starts here. NULL in clients. */
+    /* What the books say: whether a block of at least `size` starts here, and whether a page is
+     * committed. They keep the daemon from touching holes. NULL in clients. */
     bool (*is_block)(const struct view *view, uint64_t offset, uint64_t size);
+    bool (*is_committed)(const struct view *view, uint64_t offset);
 };
 
 #define WINDOW_SHIFT 15

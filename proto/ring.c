@@ -202,6 +202,19 @@ bool ring_hold_at(const struct ring *ring, uint64_t position, struct hold *hold)
     return slot_state(ring, position, slot) == SLOT_FILLED && slot_hold(ring, position, slot, hold);
 }
 
+bool ring_is_sound(struct ring *ring)
+{
+    struct hold oldest;
+    uint64_t head;
+    uint64_t tail = word_load(ring->view, tail_at(ring));
+    uint64_t slot = word_load(ring->view, slot_at(ring, tail));
+    if (slot_state(ring, tail, slot) == SLOT_UNEXPECTED &&
+        word_load(ring->view, tail_at(ring)) == tail)
+        return false;
+    /* The head is read last, so traffic can only bring it nearer. */
+    return ring_peek(ring, &oldest, &head) != RING_DAMAGED && has_room(ring, tail - 1, head);
+}
+
 uint64_t ring_queued(struct ring *ring)
 {
     struct hold oldest;

@@ -20,6 +20,12 @@ struct ring_ends {
     uint16_t died;
 };
 
+/* Whether a side has come and gone, as seen by an end that may itself be on that side. */
+static inline bool ring_side_has_left(struct ring_ends ends, bool asker_is_on_it)
+{
+    return ends.ever > asker_is_on_it && ends.open <= asker_is_on_it;
+}
+
 struct ring_memory {
     alignas(APART) uint64_t tail;
     _Atomic uint64_t dropped;
@@ -71,6 +77,9 @@ void ring_extent(const struct ring *ring, uint64_t *first, uint64_t *end);
 
 /* The hold queued at a position, if any. */
 bool ring_hold_at(const struct ring *ring, uint64_t position, struct hold *hold);
+
+/* Whether head and tail agree with the slots and with each other. */
+bool ring_is_sound(struct ring *ring);
 
 /* How many holds are queued, and how many ever were. Exact when all ends are at rest. */
 uint64_t ring_queued(struct ring *ring);

@@ -26,7 +26,6 @@ enum wire_op {
     /* Notices have no id and get no reply. */
     WIRE_DOORBELL = 1, /* to the daemon: there is something to sweep */
     WIRE_BUSY,         /* to a client: its request is still being worked on */
-    WIRE_RESEND,       /* to a client: the daemon restarted; repeat an unanswered request */
 
     /* These make the connection an attachment. */
     WIRE_OPEN,   /* arena, settings, flags; tail: command -> attachment; fds: enum wire_open_fd */
@@ -94,7 +93,7 @@ union wire_body {
         uint64_t key; /* proves the right to join or resume */
         uint64_t span;
         uint64_t secret;
-        uint32_t session;
+        uint32_t slot;
         uint32_t id;
     } attachment;
     struct {
@@ -104,15 +103,16 @@ union wire_body {
     } lease;
     struct {
         uint64_t offset;
-        uint64_t hold;     /* the offset of the hold word that WIRE_PUBLISH hands over */
         uint64_t capacity; /* for WIRE_RESIZE */
+        uint64_t hold;     /* for WIRE_PUBLISH: a hold word, marked as sent with `nonce` */
+        uint32_t nonce;
     } block;
     struct {
         uint64_t end; /* the id of the request that opened it */
         uint64_t ring;
         uint32_t capacity;
         uint32_t watcher;
-        uint64_t watcher_serial;
+        uint32_t watcher_serial;
     } channel;
     struct {
         uint64_t blocks;

@@ -1,0 +1,259 @@
+#include "daemon/arena/admin.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sbh.h>
+#include <stdio.h>
+
+#include "daemon/arena/channel.h"
+#include "daemon/arena/name.h"
+#include "daemon/arena/quota.h"
+#include "daemon/arena/revoke.h"
+#include "daemon/arena/sweep.h"
+#include "proto/mark.h"
+
+#define DEFAULT_MODE 0600U
+
+static bool is_in_group(const struct credentials *who, uint32_t group)
+{
+    for (size_t i = 0; i < who->group_count; i++)
+        if (who->groups[i] == group)
+            return true;
+    return who->gid == group;
+}
+
+bool has_right(const struct credentials *who, const struct arena *arena, enum right right)
+{
+    const struct arena_settings *settings = &arena->books->settings;
+    bool owns = who->uid == arena->name.owner;
+    if (who->uid == 0 || right == RIGHT_OWN)
+        return who->uid == 0 || owns;
+    uint32_t bits = settings->mode >> (owns ? 6 : is_in_group(who, settings->group) ? 3 : 0);
+    /* Whoever can write the memory can read it, so writing takes both bits. */
+    uint32_t needed = right == RIGHT_WRITE ? 06 : 04;
+    return (bits & needed) == needed;
+}
+
+static enum outcome check_right(const struct credentials *who, const struct arena *arena,
+                                enum right right)
+{
+    if (has_right(who, arena, right))
+        return DONE;
+    if (right == RIGHT_OWN)
+        return refuse(EACCES, "only its owner, uid %u, and root may change or destroy arena '%s'",
+                      arena->name.owner, arena->name.name);
+    bool may_read = has_right(who, arena, RIGHT_READ);
+    return refuse(EACCES, "uid %u may not %s arena '%u/%s', which has mode %04o and group %u; %s",
+                  who->uid, may_read ? "write" : "read", arena->name.owner, arena->name.name,
+                  arena->books->settings.mode, arena->books->settings.group,
+                  may_read ? "open it with SBH_RDONLY, or have its owner run 'sbhctl set'"
+                           : "its owner can change that with 'sbhctl set'");
+}
+
+struct wire_arena_name name_for(const struct credentials *who, const struct wire_message *request)
+{
+    struct wire_arena_name name = request->arena;
+    if (name.owner == WIRE_CALLER)
+        name.owner = who->uid;
+    return name;
+}
+
+static enum outcome refuse_missing(const struct wire_arena_name *name)
+{
+    return refuse(ENOENT,
+                  "there is no arena '%s' of uid %u; create it with SBH_CREATE or 'sbhctl create', "
+                  "or name another user's as OWNER/NAME",
+                  printable(name->name).text, name->owner);
+}
+
+enum outcome admin_find(const struct credentials *who, const struct wire_message *request,
+                        enum right right, struct arena **found)
+{
+    struct wire_arena_name name = name_for(who, request);
+    *found = arena_find(&name);
+    return *found ? check_right(who, *found, right) : refuse_missing(&name);
+}
+
+enum outcome admin_settle(struct arena *arena, uint32_t work, uint64_t *ticket)
+{
+    struct attachment *attachment;
+    if (!*ticket)
+        LIST_FOREACH (attachment, &arena->attachments, in_arena)
+            if (!attachment->session)
+                attachment_examine(attachment);
+    return sweep_wait(arena, work, ticket);
+}
+
+/* Applies what a request asks for to `settings`. */
+static enum outcome amend(const struct credentials *who, const struct wire_message *request,
+                          struct arena_settings *settings)
+{
+    uint64_t limit = request->body.settings.limit;
+    uint32_t mode = request->body.settings.mode;
+    uint32_t group = request->body.settings.group;
+    if (limit > ARENA_LIMIT_MAX)
+        return refuse(EINVAL, "a limit of %s is more than an arena can have, %s",
+                      format_size(limit).text, format_size(ARENA_LIMIT_MAX).text);
+    if (request->flags & WIRE_HAS_MODE && mode > 0777)
+        return refuse(EINVAL, "mode %#o has more than permission bits", mode);
+    if (group != WIRE_CALLER && group != settings->group && who->uid != 0 &&
+        !is_in_group(who, group))
+        return refuse(EACCES, "uid %u is not in group %u, so it cannot give that group an arena",
+                      who->uid, group);
+    settings->limit = limit ? limit : settings->limit;
+    settings->mode = request->flags & WIRE_HAS_MODE ? mode : settings->mode;
+    settings->group = group != WIRE_CALLER ? group : settings->group;
+    return DONE;
+}
+
+static enum outcome create(const struct credentials *who, const struct wire_message *request,
+                           enum wire_lifetime lifetime, struct arena **created)
+{
+    struct wire_arena_name name = name_for(who, request);
+    if (!arena_name_is_valid(name.name))
+        return refuse(EINVAL, "an arena's name is 1 to %d of A-Za-z0-9._-", ARENA_NAME_MAX);
+    if (who->uid != 0 && who->uid != name.owner)
+        return refuse(EACCES, "uid %u may not create an arena for uid %u; only that user and root may",
+                      who->uid, name.owner);
+    struct arena_settings settings = {who->gid, DEFAULT_MODE, lifetime, arena_default_limit(), 0};
+    if (amend(who, request, &settings) != DONE)
+        return REFUSED;
+    return arena_create(&name, settings, created);
+}
+
+/* An arena whose last client has just gone may be about to end. */
+static enum outcome find_settled(const struct wire_arena_name *name, uint64_t *ticket,
+                                 struct arena **found)
+{
+    *found = arena_find(name);
+    if (!*found || (*found)->books->settings.lifetime == WIRE_UNTIL_DESTROYED)
+        return DONE;
+    const struct attachment *attachment;
+    LIST_FOREACH (attachment, &(*found)->attachments, in_arena)
+        if (attachment->session)
+            return DONE;
+    return admin_settle(*found, 0, ticket);
+}
+
+static enum outcome check_options(const struct wire_message *request, const struct arena *arena)
+{
+    const struct arena_settings *settings = &arena->books->settings;
+    uint32_t group = request->body.settings.group;
+    if ((request->flags & WIRE_HAS_MODE && request->body.settings.mode != settings->mode) ||
+        (group != WIRE_CALLER && group != settings->group))
+        return refuse(EEXIST,
+                      "arena '%s' exists with mode %04o and group %u, which is not what was asked "
+                      "for; change it with 'sbhctl set', or leave those options zero",
+                      arena->name.name, settings->mode, settings->group);
+    return DONE;
+}
+
+static enum outcome refuse_existing(const struct arena *arena)
+{
+    return refuse(EEXIST, "arena '%s' exists already", arena->name.name);
+}
+
+enum outcome admin_open(const struct credentials *who, const struct wire_message *request,
+                        uint64_t *ticket, struct arena **opened, bool *created)
+{
+    struct wire_arena_name name = name_for(who, request);
+    if (find_settled(&name, ticket, opened) == WAITING)
+        return WAITING;
+    *created = !*opened;
+    if (*created && !(request->flags & SBH_CREATE))
+        return refuse_missing(&name);
+    if (*created)
+        return create(who, request,
+                      request->flags & SBH_TEMPORARY ? WIRE_WHILE_ATTACHED : WIRE_WHILE_USED, opened);
+    if (check_right(who, *opened, request->flags & SBH_RDONLY ? RIGHT_READ : RIGHT_WRITE) != DONE)
+        return REFUSED;
+    return request->flags & SBH_EXCL ? refuse_existing(*opened) : check_options(request, *opened);
+}
+
+enum outcome admin_create(const struct credentials *who, const struct wire_message *request,
+                          uint64_t *ticket)
+{
+    struct wire_arena_name name = name_for(who, request);
+    struct arena *arena;
+    if (find_settled(&name, ticket, &arena) == WAITING)
+        return WAITING;
+    if (arena && has_right(who, arena, RIGHT_OWN))
+        return refuse_existing(arena);
+    return create(who, request, WIRE_UNTIL_DESTROYED, &arena);
+}
+
+static enum outcome change(struct arena *arena, struct arena_settings settings)
+{
+    const struct view *view = arena_view(arena);
+    if (settings.limit > view->span)
+        return refuse(EINVAL,
+                      "arena '%s' has addresses for %s, and its blocks cannot move; for a limit of "
+                      "%s, destroy it and create it again",
+                      arena->name.name, format_size(view->span).text,
+                      format_size(settings.limit).text);
+    BOOKS_SET(arena->books->settings, settings);
+    return DONE;
+}
+
+enum outcome admin_set(const struct credentials *who, const struct wire_message *request,
+                       struct arena *arena)
+{
+    struct arena_settings settings = arena->books->settings;
+    return amend(who, request, &settings) == DONE ? change(arena, settings) : REFUSED;
+}
+
+enum outcome admin_destroy(struct arena *arena, bool force, uint64_t *ticket)
+{
+    if (!force && admin_settle(arena, SWEEP_CENSUS, ticket) == WAITING)
+        return WAITING;
+    uint32_t clients = arena_client_count(arena);
+    if (!force && (clients || arena->total.live_blocks))
+        return refuse(EBUSY,
+                      "arena '%s' is in use: it has %u client%s and %" PRIu64
+                      " block%s; --force destroys it anyway",
+                      arena->name.name, clients, clients == 1 ? "" : "s", arena->total.live_blocks,
+                      arena->total.live_blocks == 1 ? "" : "s");
+    BOOKS_SET(arena->books->destroyed, true);
+    BOOKS_SET(arena->books->settings.lifetime, WIRE_WHILE_ATTACHED);
+    return DONE;
+}
+
+void admin_announce_destruction(struct arena *arena)
+{
+    const struct view *view = arena_view(arena);
+    struct attachment *attachment;
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        atomic_store(&attachment->token->destroyed, true);
+    /* With every mark stale and warm, no fast path gets by without looking at the token. */
+    uint64_t top = heap_usage(arena->heap).top;
+    for (uint64_t window = view->start >> WINDOW_SHIFT; window << WINDOW_SHIFT < top; window++) {
+        _Atomic uint16_t *mark = mark_of_window(view, window);
+        atomic_store(mark, mark_with_heat((uint16_t)(atomic_load(mark) + MARK_GENERATION), HEAT_WARM));
+    }
+    channels_announce_all(arena);
+    names_wake_all(arena);
+    sweep_ask(arena, SWEEP_DEAD);
+}
+
+static void configure_arena(const struct arena_config *config)
+{
+    struct wire_arena_name name = {.owner = config->owner};
+    (void)snprintf(name.name, sizeof name.name, "%s", config->name);
+    struct arena_settings settings = {config->group, config->mode, WIRE_UNTIL_DESTROYED,
+                                      config->limit ? config->limit : arena_default_limit(),
+                                      config->client_limit};
+    struct arena *arena = arena_find(&name);
+    if ((arena ? change(arena, settings) : arena_create(&name, settings, &arena)) != DONE)
+        log_line("[arena %s] is not as configured: %s", name.name, refusal.sentence);
+    journal_commit();
+}
+
+void admin_configure(const struct config *config)
+{
+    BOOKS_SET(root->total_limit, config->total_limit);
+    BOOKS_SET(root->user_limit, config->user_limit);
+    journal_commit();
+    quota_set(QUOTA_BYTES, config->user_limit, config->total_limit);
+    for (size_t i = 0; i < config->arena_count; i++)
+        configure_arena(&config->arenas[i]);
+}

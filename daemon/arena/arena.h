@@ -1,0 +1,113 @@
+/* An arena: its memory, its books, and what the daemon derives from them. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/books/books.h"
+#include "daemon/log.h"
+
+/* What the last sweep of a window found. It is still true if the window is cold. */
+struct census {
+    uint64_t live_bytes, cached_bytes;
+    uint64_t live_blocks, damaged_blocks;
+    uint64_t holders; /* bit id % 64, for each attachment named in a hold */
+};
+
+struct amount {
+    uint64_t blocks, bytes;
+};
+
+enum stranded { STRANDED_HANDLES, STRANDED_DISOWNED, STRANDED_KINDS };
+
+/* One pass of the sweep over an arena; see sweep.c. */
+struct pass {
+    uint32_t work; /* enum sweep_work; 0: none is running */
+    uint32_t phase;
+    uint64_t ticket; /* the oldest that it serves */
+    uint64_t cursor;
+    uint64_t channel, position, position_end; /* how far it has got in a ring */
+    bool deserted;     /* nobody has been attached since it began */
+    bool saw_heat;
+    uint64_t doomed[HOLDER_IDS / 64]; /* the ids that had ended when it began */
+    uint64_t doomed_holders;          /* the same, as in struct census */
+    struct amount stranded[STRANDED_KINDS];
+};
+
+struct sweep_state {
+    struct pass pass;
+    uint32_t wanted; /* for the next pass */
+    uint64_t wanted_ticket;
+    bool awake;      /* ticking; if not, the doorbell is armed */
+    bool releasing;  /* free pages, between passes */
+    int64_t cool_at; /* the next tick */
+    uint64_t unmap_cursor;
+    struct amount stranded[STRANDED_KINDS]; /* from the last pass that counted */
+};
+
+LIST_HEAD(attachment_list, attachment);
+
+struct arena {
+    struct actor actor; /* first, for its callbacks */
+    uint32_t index;
+    struct wire_arena_name name;
+    struct segment memory;
+    struct books store;
+    struct arena_books *books; /* NULL once it is deleted, and only being emptied */
+    struct heap *heap;
+    struct table tables[ARENA_TABLES];
+
+    struct attachment_list attachments; /* ended ones too, while something maps their tokens */
+    struct attachment_list leasing;     /* those with a pending lease */
+    LIST_HEAD(, obituary) obituaries;
+    uint64_t charged;                   /* bytes, to its owner */
+    uint64_t addresses;                 /* GiB, likewise */
+    uint64_t emptied[2];                /* of its memory and its books, once deleted */
+
+    struct census *windows;
+    struct census total;
+    struct sweep_state sweep;
+};
+
+extern struct arena *arenas[ARENAS_MAX];
+extern uint32_t arena_end; /* past the last index in use */
+
+static inline const struct view *arena_view(const struct arena *arena)
+{
+    return &arena->actor.view;
+}
+
+/* Whether it can be found by name. */
+static inline bool arena_is_listed(const struct arena *arena)
+{
+    return arena && arena->books && !arena->books->destroyed;
+}
+
+struct arena *arena_find(const struct wire_arena_name *name);
+
+uint64_t arena_default_limit(void);
+
+/* Makes an arena, as part of the open transaction. If that is to be rolled back after all, call
+ * arena_abandon instead. */
+enum outcome arena_create(const struct wire_arena_name *name, struct arena_settings settings,
+                          struct arena **created);
+void arena_abandon(struct arena *arena);
+
+/* Takes over the mapped segments of an arena from before a restart. NULL if out of memory. */
+struct arena *arena_adopt(uint32_t index, struct segment memory, struct segment books);
+
+/* Removes an arena that has no attachment. Its pages go back in calls of arena_empty_some, the
+ * last of which frees it. */
+void arena_delete(struct arena *arena);
+void arena_empty_some(struct arena *arena);
+
+/* ---- Memory limits ---- */
+
+uint64_t arena_books_bytes(const struct arena *arena);
+
+/* Brings the owner's charge and the peak up to date, after the heap or the books changed. */
+void arena_recharge(struct arena *arena);
+
+enum bound { BOUND_ARENA, BOUND_USER, BOUND_TOTAL };
+
+/* By how much the arena may grow, and which limit says so. */
+uint64_t arena_room(const struct arena *arena, enum bound *bound);

@@ -1,0 +1,198 @@
+#include "daemon/arena/attachment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sbh.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/arena/channel.h"
+#include "daemon/arena/lease.h"
+#include "daemon/arena/obituary.h"
+#include "daemon/arena/object.h"
+#include "daemon/arena/quota.h"
+#include "daemon/arena/sweep.h"
+#include "daemon/store.h"
+
+struct attachment attachments[ATTACHMENTS_MAX];
+
+/* Each description locks the byte whose number is its enum wire_open_fd. */
+static struct flock lock_on(enum wire_open_fd which, short type)
+{
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = which, .l_len = 1};
+}
+
+static bool is_mapped(const struct attachment *attachment, enum wire_open_fd which)
+{
+    struct flock lock = lock_on(which, F_WRLCK);
+    return fcntl(attachment->segment.fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
+static enum outcome open_token(const struct segment *token, int fds[2])
+{
+    for (enum wire_open_fd which = WIRE_FD_FAMILY_TOKEN; which <= WIRE_FD_OWN_TOKEN; which++) {
+        struct flock lock = lock_on(which, F_RDLCK);
+        fds[which] = segment_reopen(token, O_RDWR);
+        if (fds[which] >= 0 && fcntl(fds[which], F_OFD_SETLK, &lock) == 0)
+            continue;
+        refuse_for_lack_of("a descriptor for an attachment");
+        for (int opened = 0; opened <= (int)which; opened++)
+            if (fds[opened] >= 0)
+                close(fds[opened]);
+        return REFUSED;
+    }
+    return DONE;
+}
+
+enum outcome attachment_token_fds(const struct attachment *attachment, int fds[2])
+{
+    return open_token(&attachment->segment, fds);
+}
+
+/* Blocks that outlive their lessee stay charged to its id, so an id with none is preferred. */
+static uint32_t choose_id(const struct arena_books *books)
+{
+    uint32_t encumbered = 0;
+    for (uint32_t id = 1; id <= ATTACHMENT_ID_MAX; id++) {
+        if (books->ids[id].state != ID_UNUSED)
+            continue;
+        if (!books->ids[id].leased)
+            return id;
+        encumbered = id;
+    }
+    return encumbered;
+}
+
+static struct attachment *enter(uint32_t index, struct segment token)
+{
+    struct attachment_books *books = &root->attachments[index];
+    struct attachment *attachment = &attachments[index];
+    *attachment = (struct attachment){.books = books,
+                                      .index = index,
+                                      .arena = arenas[books->arena],
+                                      .segment = token,
+                                      .token = (struct token *)token.base};
+    LIST_INSERT_HEAD(&attachment->arena->attachments, attachment, in_arena);
+    if (books->lease.id)
+        LIST_INSERT_HEAD(&attachment->arena->leasing, attachment, in_leasing);
+    attachment->arena->sweep.pass.deserted = false;
+    quota_add(books->uid, QUOTA_ATTACHMENTS, 1);
+    quota_add(books->uid, QUOTA_PINS, (int64_t)books->pins);
+    quota_add(books->uid, QUOTA_ENDS, (int64_t)books->ends);
+    return attachment;
+}
+
+enum outcome attachment_create(struct arena *arena, const struct applicant *applicant, int fds[2],
+                               struct attachment **created)
+{
+    if (quota_check(applicant->uid, QUOTA_ATTACHMENTS, 1) != DONE)
+        return REFUSED;
+    uint32_t id = choose_id(arena->books);
+    if (!id)
+        return WAITING;
+    uint32_t index = 0;
+    while (attachments[index].books)
+        index++;
+
+    struct segment token = {.fd = -1};
+    if ((!segment_create(&token, "sbh-token", sizeof(struct token)) ||
+         !store_keep(STORED_TOKEN, index, token.fd)
+             ? refuse_for_lack_of("shared memory for an attachment")
+             : open_token(&token, fds)) != DONE) {
+        store_close(STORED_TOKEN, index, token.fd);
+        segment_unmap(&token);
+        return REFUSED;
+    }
+
+    /* An unused record means nothing but for its state, so only that needs the journal. */
+    struct attachment_books *books = &root->attachments[index];
+    *books = (struct attachment_books){.arena = arena->index,
+                                       .id = id,
+                                       .uid = applicant->uid,
+                                       .pid = applicant->pid,
+                                       .flags = applicant->flags & (SBH_RDONLY | SBH_DEBUG),
+                                       .key = random_word()};
+    (void)snprintf(books->command, sizeof books->command, "%s", applicant->command);
+    BOOKS_SET(books->state, ATTACHMENT_LIVING);
+    BOOKS_SET(root->attachment_end, MAX(root->attachment_end, index + 1));
+    BOOKS_SET(arena->books->ids[id], ((struct id_books){.state = ID_LIVING}));
+    BOOKS_SET(arena->books->id_end, MAX(arena->books->id_end, id + 1));
+    *created = enter(index, token);
+    return DONE;
+}
+
+bool attachment_adopt(uint32_t index, int token_fd)
+{
+    struct segment token;
+    return segment_adopt(&token, token_fd) && enter(index, token);
+}
+
+bool attachment_may_write(const struct attachment *attachment)
+{
+    return !(attachment->books->flags & SBH_RDONLY);
+}
+
+static void end(struct attachment *attachment, bool closed)
+{
+    struct arena *arena = attachment->arena;
+    struct attachment_books *books = attachment->books;
+    lease_conclude(attachment);
+    BOOKS_SET(books->state, ATTACHMENT_ENDED);
+    BOOKS_SET(arena->books->ids[books->id].state, ID_DYING);
+    BOOKS_SET(arena->books->misuses, arena->books->misuses + attachment->token->misuses);
+    journal_commit();
+    if (!closed && books->flags & SBH_DEBUG)
+        obituary_open(attachment);
+    /* A kill can come between a change and its mark, so then the marks cannot be trusted. */
+    sweep_ask(arena, closed || !attachment_may_write(attachment) ? SWEEP_DEAD
+                                                                 : SWEEP_DEAD | SWEEP_CRASHED);
+}
+
+void attachment_examine(struct attachment *attachment)
+{
+    if (attachment->unmapped)
+        return;
+    bool family_is_gone = !is_mapped(attachment, WIRE_FD_FAMILY_TOKEN);
+    bool closed = attachment->token->closed;
+    if (attachment_lives(attachment)) {
+        if (!attachment->books->process_gone &&
+            (closed || family_is_gone || !is_mapped(attachment, WIRE_FD_OWN_TOKEN))) {
+            channels_abandon(attachment, !closed);
+            BOOKS_SET(attachment->books->process_gone, true);
+            journal_commit();
+        }
+        if (closed || family_is_gone)
+            end(attachment, closed);
+    }
+    attachment->unmapped = family_is_gone;
+    if (family_is_gone)
+        sweep_ask(attachment->arena, SWEEP_DEAD);
+}
+
+bool attachment_wind_up_some(struct attachment *attachment)
+{
+    if (attachment_lives(attachment))
+        return false;
+    if (pins_drop_one(attachment) || channels_close_one(attachment))
+        return true;
+    if (!attachment->unmapped)
+        return false;
+
+    BOOKS_SET(attachment->books->state, ATTACHMENT_NONE);
+    journal_commit();
+    quota_add(attachment->books->uid, QUOTA_ATTACHMENTS, -1);
+    LIST_REMOVE(attachment, in_arena);
+    store_close(STORED_TOKEN, attachment->index, attachment->segment.fd);
+    segment_unmap(&attachment->segment);
+    attachment->books = NULL;
+    return true;
+}
+
+uint32_t arena_client_count(const struct arena *arena)
+{
+    uint32_t count = 0;
+    const struct attachment *attachment;
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        count += attachment_lives(attachment);
+    return count;
+}

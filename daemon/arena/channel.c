@@ -1,0 +1,305 @@
+#include "daemon/arena/channel.h"
+
+#include <errno.h>
+#include <sbh.h>
+
+#include "daemon/arena/claim.h"
+#include "daemon/arena/lease.h"
+#include "daemon/arena/object.h"
+#include "daemon/arena/quota.h"
+#include "daemon/arena/revoke.h"
+#include "daemon/arena/sweep.h"
+#include "daemon/arena/watcher.h"
+#include "proto/block.h"
+
+#define DRAIN_SLICE 2048
+
+void channel_ring(const struct arena *arena, const struct channel *channel, struct ring *ring)
+{
+    ring_open(ring, arena_view(arena), channel->ring, channel->capacity);
+}
+
+static struct channel *find(const struct arena *arena, const char *name)
+{
+    return table_find(&arena->tables[TABLE_CHANNELS], name, strlen(name));
+}
+
+static enum outcome refuse_missing(const struct arena *arena, const char *name)
+{
+    return refuse(ENOENT, "arena '%s' has no channel named '%s'; 'sbhctl channels' lists them",
+                  arena->name.name, printable(name).text);
+}
+
+void channel_announce(struct arena *arena, const struct channel *channel)
+{
+    struct ring ring;
+    channel_ring(arena, channel, &ring);
+    for (enum ring_side side = 0; side < RING_SIDES; side++)
+        atomic_store(&ring.memory->ends[side], channel->ends[side]);
+    for (enum ring_side side = 0; side < RING_SIDES; side++)
+        ring_wake(&ring, side);
+    watchers_announce(arena, channel, &ring);
+}
+
+void channels_announce_all(struct arena *arena)
+{
+    uint64_t cursor = 0;
+    for (struct channel *channel; (channel = table_next(&arena->tables[TABLE_CHANNELS], &cursor));)
+        channel_announce(arena, channel);
+}
+
+static struct channel *create(struct arena *arena, const struct channel_order *order)
+{
+    const struct view *view = arena_view(arena);
+    uint32_t capacity = order->capacity ? order->capacity : RING_CAPACITY_DEFAULT;
+    uint64_t bytes = ring_bytes(capacity);
+    enum bound bound;
+    struct channel *channel = table_insert(&arena->tables[TABLE_CHANNELS], sizeof *channel,
+                                           order->name, strlen(order->name),
+                                           arena_room(arena, &bound));
+    arena_recharge(arena);
+    bool zeroed;
+    uint64_t ring =
+        channel ? heap_alloc_large(arena->heap, bytes, APART, arena_room(arena, &bound), &zeroed)
+                : 0;
+    if (!ring)
+        return NULL;
+    if (!zeroed)
+        segment_punch(&arena->memory, ring, bytes);
+    word_store(view, cookie_at(ring),
+               seal(view, cookie_at(ring), fields_of(SIZE_LARGE, STATE_RING, HOLDER_NONE)));
+    channel->ring = ring;
+    channel->capacity = capacity;
+    channel->flags = order->flags & SBH_ALLOW_READERS;
+    return channel;
+}
+
+static bool is_on(uint32_t flags, enum ring_side side)
+{
+    return flags & (side == RING_SENDERS ? SBH_SEND : SBH_RECEIVE);
+}
+
+static void count_in(struct channel *channel, uint32_t flags)
+{
+    /* New senders wipe the slate, but one that waits for their end must still hear of a death. */
+    bool listens = is_on(flags, RING_RECEIVERS) && flags & SBH_EOF;
+    for (enum ring_side side = 0; side < RING_SIDES; side++) {
+        struct ring_ends ends = channel->ends[side];
+        if (!is_on(flags, side))
+            continue;
+        ends.open++;
+        ends.ever = (uint16_t)MIN(ends.ever + 1, UINT16_MAX);
+        ends.died = ends.died && (listens || channel->only_senders);
+        BOOKS_SET(channel->ends[side], ends);
+    }
+    BOOKS_SET(channel->only_senders, channel->only_senders + !is_on(flags, RING_RECEIVERS));
+}
+
+static void count_out(struct channel *channel, struct claim *end, bool died)
+{
+    if (!end->open)
+        return;
+    for (enum ring_side side = 0; side < RING_SIDES; side++) {
+        struct ring_ends ends = channel->ends[side];
+        if (!is_on(end->flags, side))
+            continue;
+        ends.open--;
+        ends.died = ends.died || died;
+        BOOKS_SET(channel->ends[side], ends);
+    }
+    BOOKS_SET(channel->only_senders, channel->only_senders - !is_on(end->flags, RING_RECEIVERS));
+    BOOKS_SET(end->open, false);
+}
+
+static enum outcome check_order(const struct attachment *attachment, const struct channel *channel,
+                                const struct channel_order *order)
+{
+    bool reads_only = !attachment_may_write(attachment);
+    struct printable_text name = printable(order->name);
+    if (order->capacity > RING_CAPACITY_MAX || !(order->flags & (SBH_SEND | SBH_RECEIVE)) ||
+        claim_find(attachment, CLAIM_END, order->end))
+        return refuse(EINVAL, "that is not a valid way to open a channel");
+    if (reads_only && (order->flags & SBH_SEND || (!channel && order->flags & SBH_CREATE)))
+        return refuse(EACCES, "a read-only attachment can neither create a channel nor send");
+    if (!channel)
+        return order->flags & SBH_CREATE ? DONE : refuse_missing(attachment->arena, order->name);
+    if (reads_only && !(channel->flags & SBH_ALLOW_READERS))
+        return refuse(EACCES,
+                      "channel '%s' was made without SBH_ALLOW_READERS, so a read-only attachment "
+                      "cannot receive from it",
+                      name.text);
+    if (order->flags & SBH_EXCL)
+        return refuse(EEXIST, "channel '%s' exists already", name.text);
+    if (order->capacity && order->capacity != channel->capacity)
+        return refuse(EEXIST, "channel '%s' exists with capacity %u, not %u; ask for 0 to take any",
+                      name.text, channel->capacity, order->capacity);
+    return DONE;
+}
+
+enum outcome channel_open(struct attachment *attachment, const struct channel_order *order,
+                          uint64_t *ticket, struct channel **opened)
+{
+    struct arena *arena = attachment->arena;
+    struct channel *channel = find(arena, order->name);
+    if (check_order(attachment, channel, order) != DONE ||
+        quota_check(attachment->books->uid, QUOTA_ENDS, 1) != DONE)
+        return REFUSED;
+    if (!channel && !(channel = create(arena, order)))
+        return make_room(arena, ticket, "a channel");
+    struct claim *end = claim_add(attachment, CLAIM_END, order->end, channel);
+    if (!end)
+        return refuse_for_lack_of("room in its books");
+    end->flags = order->flags;
+    end->open = true;
+    count_in(channel, order->flags);
+    BOOKS_SET(channel->claims, channel->claims + 1);
+    BOOKS_SET(attachment->books->ends, attachment->books->ends + 1);
+    quota_add(attachment->books->uid, QUOTA_ENDS, 1);
+    *opened = channel;
+    return DONE;
+}
+
+enum outcome channel_end(const struct attachment *attachment, uint64_t number, struct claim **end)
+{
+    *end = claim_find(attachment, CLAIM_END, number);
+    return *end ? DONE : refuse(EBADF, "this attachment has no such end of a channel");
+}
+
+void channel_delete_if_unused(struct arena *arena, struct channel *channel)
+{
+    struct ring ring;
+    channel_ring(arena, channel, &ring);
+    if (channel->claims || ring_queued(&ring))
+        return;
+    return_to_heap(arena, &(struct heap_block){.offset = channel->ring}, HOLDER_NONE);
+    table_remove(&arena->tables[TABLE_CHANNELS], &channel->entry);
+    journal_commit();
+    sweep_wake(arena);
+}
+
+void channel_close(struct attachment *attachment, struct claim *end)
+{
+    struct arena *arena = attachment->arena;
+    struct channel *channel = claim_target(arena, end);
+    watcher_remove(attachment, end);
+    count_out(channel, end, false);
+    claim_remove(attachment, end);
+    BOOKS_SET(channel->claims, channel->claims - 1);
+    BOOKS_SET(attachment->books->ends, attachment->books->ends - 1);
+    journal_commit();
+    quota_add(attachment->books->uid, QUOTA_ENDS, -1);
+    channel_announce(arena, channel);
+    channel_delete_if_unused(arena, channel);
+}
+
+bool channels_close_one(struct attachment *attachment)
+{
+    struct claim *end = claim_first(attachment, CLAIM_END);
+    if (end)
+        channel_close(attachment, end);
+    return end;
+}
+
+void channels_abandon(struct attachment *attachment, bool died)
+{
+    for (struct claim *end = claim_first(attachment, CLAIM_END); end; end = claim_next(end)) {
+        struct channel *channel = claim_target(attachment->arena, end);
+        count_out(channel, end, died);
+        journal_commit();
+        channel_announce(attachment->arena, channel);
+    }
+}
+
+/* Turns a hold that the daemon has taken into a pin, and commits. */
+static void finish_delivery(struct attachment *attachment, struct hold *hold)
+{
+    struct arena *arena = attachment->arena;
+    bool was_held = object_find(arena, hold->block);
+    struct object *object = object_ensure(arena, hold->block, UINT64_MAX / 2);
+    bool pinned = object && pin_add(attachment, object) == DONE;
+    if (!pinned)
+        journal_rollback();
+    BOOKS_SET(attachment->books->delivery.hold, 0);
+    BOOKS_SET(attachment->books->delivery.block, pinned ? hold->block : 0);
+    journal_commit();
+    daemon_touch(arena, hold->block);
+    if (was_held || !pinned)
+        daemon_drop(arena, hold);
+}
+
+void delivery_recover(struct attachment *attachment)
+{
+    const struct view *view = arena_view(attachment->arena);
+    struct delivery *delivery = &attachment->books->delivery;
+    struct hold hold;
+    if (!delivery->hold)
+        return;
+    if (hold_read(view, delivery->hold, &hold) && cookie_state(hold.word) == STATE_HELD &&
+        cookie_holder(hold.word) == HOLDER_DAEMON && hold_is_sealed(view, &hold))
+        finish_delivery(attachment, &hold);
+    BOOKS_SET(delivery->hold, 0);
+    journal_commit();
+}
+
+enum outcome channel_deliver(struct attachment *attachment, struct claim *end, uint64_t *block)
+{
+    struct delivery *delivery = &attachment->books->delivery;
+    uint64_t number = claim_key(end).what;
+    if (!is_on(end->flags, RING_RECEIVERS))
+        return refuse(EBADF, "this end of the channel only sends");
+    if (quota_check(attachment->books->uid, QUOTA_PINS, 1) != DONE)
+        return REFUSED;
+    struct ring ring;
+    channel_ring(attachment->arena, claim_target(attachment->arena, end), &ring);
+    while (!delivery->block || delivery->end != number) {
+        struct hold hold;
+        uint64_t position;
+        enum ring_result result = ring_peek(&ring, &hold, &position);
+        if (result == RING_DAMAGED)
+            return refuse(EIO, "the channel's ring has been overwritten");
+        if (result != RING_DONE) {
+            *block = 0;
+            return DONE;
+        }
+        BOOKS_SET(*delivery, ((struct delivery){.end = number, .hold = hold.at}));
+        journal_commit();
+        if (!ring_take(&ring, &hold, position, HOLDER_DAEMON)) {
+            BOOKS_SET(delivery->hold, 0);
+            *block = 0;
+            return DONE;
+        }
+        finish_delivery(attachment, &hold);
+    }
+    *block = delivery->block;
+    BOOKS_SET(delivery->block, 0);
+    return DONE;
+}
+
+enum outcome channel_drain(struct arena *arena, const char *name, bool confirmed,
+                           struct drain_progress *progress)
+{
+    struct channel *channel = find(arena, name);
+    if (!channel)
+        return progress->started ? DONE : refuse_missing(arena, name);
+    struct ring ring;
+    channel_ring(arena, channel, &ring);
+    if (!progress->started)
+        ring_extent(&ring, &progress->position, &progress->end);
+    progress->started = true;
+    for (int done = 0; progress->position != progress->end; progress->position++) {
+        if (++done > DRAIN_SLICE)
+            return WAITING;
+        struct hold hold;
+        struct block_info info;
+        if (!ring_hold_at(&ring, progress->position, &hold) ||
+            (confirmed && !ring_take(&ring, &hold, progress->position, HOLDER_DAEMON)))
+            continue;
+        progress->amount.blocks++;
+        progress->amount.bytes += block_read(arena_view(arena), hold.block, &info) ? info.size : 0;
+        if (confirmed)
+            daemon_drop(arena, &hold);
+    }
+    channel_delete_if_unused(arena, channel);
+    sweep_ask(arena, SWEEP_CENSUS);
+    return DONE;
+}

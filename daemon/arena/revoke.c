@@ -1,0 +1,104 @@
+#include "daemon/arena/revoke.h"
+
+#include "daemon/arena/sweep.h"
+#include "proto/block.h"
+#include "proto/mark.h"
+
+void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_t lessee)
+{
+    struct id_books *id = &arena->books->ids[lessee];
+    if (lessee < arena->books->id_end)
+        BOOKS_SET(id->leased, id->leased - MIN(id->leased, block->capacity));
+    heap_free(arena->heap, block->offset);
+    _Atomic uint64_t *revocations = &view_header(arena_view(arena))->revocations;
+    atomic_store_explicit(revocations, atomic_load_explicit(revocations, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+bool revoke_block(struct arena *arena, const struct heap_block *block, uint64_t cookie)
+{
+    const struct view *view = arena_view(arena);
+    uint64_t at = cookie_at(block->offset);
+    if (!word_swap(view, at, cookie, seal(view, at, free_fields(cookie, FREE_REVOKED))))
+        return false;
+    return_to_heap(arena, block, cookie_lessee(cookie));
+    return true;
+}
+
+void daemon_touch(struct arena *arena, uint64_t offset)
+{
+    if (!mark_is_hot(arena_view(arena), offset))
+        mark_make_hot(arena_view(arena), offset);
+    sweep_wake(arena);
+}
+
+bool daemon_free(struct actor *actor, uint64_t block, uint64_t cookie)
+{
+    struct arena *arena = (struct arena *)actor;
+    struct heap_block found;
+    if (!heap_find(arena->heap, block, &found))
+        return false;
+    daemon_touch(arena, block);
+    if (arena->books->ids[cookie_lessee(cookie)].state == ID_LIVING)
+        return word_swap(&actor->view, cookie_at(block), cookie,
+                         seal(&actor->view, cookie_at(block), free_fields(cookie, FREE_RETURNED)));
+    bool revoked = revoke_block(arena, &found, cookie);
+    journal_commit();
+    return revoked;
+}
+
+void daemon_drop(struct arena *arena, struct hold *hold)
+{
+    daemon_touch(arena, hold->block);
+    if (hold_drop(&arena->actor, hold) == DROPPED_LAST)
+        block_free(&arena->actor, hold);
+}
+
+void daemon_let_go(struct arena *arena, uint64_t block)
+{
+    struct hold hold;
+    if (view_has_block(arena_view(arena), block, 0) &&
+        hold_find(arena_view(arena), block, HOLDER_DAEMON, &hold))
+        daemon_drop(arena, &hold);
+}
+
+void outdate_windows(struct arena *arena, uint64_t offset, uint64_t size)
+{
+    const struct view *view = arena_view(arena);
+    /* A header can lie in the window before its block's. */
+    uint64_t last = MIN(offset + size + LARGE_HEADER_BYTES - 1, view->span - 1) >> WINDOW_SHIFT;
+    for (uint64_t window = offset >> WINDOW_SHIFT; window <= last; window++)
+        atomic_fetch_add(mark_of_window(view, window), MARK_GENERATION);
+}
+
+static void release_pages(void *context, uint64_t offset, uint64_t size)
+{
+    struct arena *arena = context;
+    /* Only a large block's header reaches past its window, and then that window starts with the
+     * block. A group that follows keeps its caches. */
+    struct heap_block next;
+    bool spares_next = (offset + size) % GROUP_BYTES == 0 &&
+                       heap_list(arena->heap, offset + size, offset + size + GROUP_BYTES, &next, 1);
+    outdate_windows(arena, offset, spares_next ? size - LARGE_HEADER_BYTES : size);
+    segment_punch(&arena->memory, offset, size);
+}
+
+static void release_books(void *context, void *start, uint64_t size)
+{
+    const struct segment *books = &((struct arena *)context)->store.segment;
+    segment_punch(books, (uint64_t)((char *)start - books->base), size);
+}
+
+bool release_some(struct arena *arena, bool all)
+{
+    journal_commit();
+    struct heap_releaser releaser = {release_pages, release_books, arena};
+    bool more = heap_release(arena->heap, PUNCH_SLICE, all, &releaser);
+    journal_commit();
+    if (!more)
+        more = records_release(&arena->store.records, all);
+    for (uint32_t table = 0; !more && table < ARENA_TABLES; table++)
+        table_release(&arena->tables[table]);
+    arena_recharge(arena);
+    return more;
+}

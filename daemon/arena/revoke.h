@@ -1,0 +1,33 @@
+/* Taking blocks back into the heap, and pages back to the OS.
+ *
+ * A cookie cannot be rolled back, so it changes first, to FREE_REVOKED, and the books follow.
+ * If a kill comes in between, the next sweep finds that cookie and finishes the job. */
+#pragma once
+
+#include "daemon/arena/arena.h"
+
+/* Revokes a block whose cookie is exactly `cookie`, in the open transaction. That must not be
+ * rolled back but by a restart, nor reuse the block. False if the cookie has changed. */
+bool revoke_block(struct arena *arena, const struct heap_block *block, uint64_t cookie);
+
+/* Frees a block in the books alone, and refunds its lessee. */
+void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_t lessee);
+
+/* The daemon's actor.free. A block goes back to its lessee if that lives. Commits. */
+bool daemon_free(struct actor *actor, uint64_t block, uint64_t cookie);
+
+/* Drops a hold that no living client can touch, and frees the block if it was the last. The
+ * journal must be empty, or hold nothing but revocations. */
+void daemon_drop(struct arena *arena, struct hold *hold);
+
+/* The same for the daemon's own hold on a block, if it has one. */
+void daemon_let_go(struct arena *arena, uint64_t block);
+
+/* Tells the sweep that the daemon changed something in this window. */
+void daemon_touch(struct arena *arena, uint64_t offset);
+
+/* Makes every cached address in a range stale. */
+void outdate_windows(struct arena *arena, uint64_t offset, uint64_t size);
+
+/* Gives one slice of free pages back. True if more are waiting. */
+bool release_some(struct arena *arena, bool all);

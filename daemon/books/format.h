@@ -1,0 +1,161 @@
+/* What the books hold: all that a restarted daemon needs, as offsets and indexes.
+ *
+ * There are root books, and books for each arena. Any change to this file, to the heap's or the
+ * tables' structures, or to the shared layout needs a new BOOKS_VERSION and a migration. */
+#pragma once
+
+#include "daemon/books/journal.h"
+#include "daemon/books/table.h"
+#include "proto/ring.h"
+#include "proto/wire.h"
+
+#define BOOKS_MAGIC UINT64_C(0x736b6f6f62686273) /* "sbhbooks" */
+#define BOOKS_VERSION 1
+
+#define ARENAS_MAX 1024U
+#define ATTACHMENTS_MAX 4000U
+#define SESSIONS_MAX 4512U
+#define WATCHERS_MAX 4096U
+#define NAMES_MAX 10000000U
+#define COMMAND_MAX 256
+
+/* The first two words are the same in every version. */
+struct books_header {
+    uint64_t magic;
+    uint64_t version;
+    uint64_t mapped_at; /* by the daemon that wrote the journal */
+};
+
+/* ---- An arena's books ---- */
+
+struct arena_settings {
+    uint32_t group, mode;
+    uint32_t lifetime; /* enum wire_lifetime */
+    uint64_t limit, client_limit;
+};
+
+enum id_state {
+    ID_UNUSED,
+    ID_LIVING,
+    ID_DYING, /* until a sweep that began after its end has finished */
+};
+
+struct id_books {
+    uint64_t state;
+    uint64_t leased; /* bytes */
+};
+
+enum arena_table { TABLE_NAMES, TABLE_OBJECTS, TABLE_CHANNELS, ARENA_TABLES };
+
+struct arena_books {
+    struct books_header header;
+    struct wire_arena_name name;
+    struct arena_settings settings;
+    uint64_t secret;
+    uint64_t peak, misuses;
+    uint32_t destroyed; /* by force: it has no name, and lasts for those still attached */
+    uint32_t id_end;    /* no id from here on was ever used */
+    struct table_books tables[ARENA_TABLES];
+    struct id_books ids[HOLDER_IDS];
+};
+
+/* A block that has names or pins. The daemon has one hold on it for all of them. Key: offset. */
+struct object {
+    struct entry entry;
+    uint64_t block;
+    uint32_t names, pins;
+};
+
+struct name {
+    struct entry entry;
+    uint64_t object;
+};
+
+struct channel {
+    struct entry entry;
+    uint64_t ring;
+    uint32_t capacity, flags;
+    uint32_t claims;       /* ends that may still touch the ring */
+    uint32_t only_senders; /* open ends that cannot receive */
+    struct ring_ends ends[RING_SIDES];
+};
+
+/* ---- The root books ---- */
+
+enum claim_kind { CLAIM_PIN = 1, CLAIM_END };
+
+struct claim_key {
+    uint32_t kind;
+    uint32_t attachment;
+    uint64_t what; /* a pin's block, or the id of the request that opened an end */
+};
+
+/* What an attachment has in the books: pins on an object, or an end of a channel. */
+struct claim {
+    struct entry entry;
+    uint64_t previous, next; /* of the same attachment */
+    uint64_t target;         /* the object or channel, in its arena's books */
+    uint32_t count;          /* of pins */
+    uint32_t flags;          /* of an end */
+    uint32_t open;           /* an end counts as open until its process is gone */
+    uint32_t watcher;        /* an end's, plus 1 */
+};
+
+enum attachment_state { ATTACHMENT_NONE, ATTACHMENT_LIVING, ATTACHMENT_ENDED };
+
+/* Its cookies are garbage until the client says in its token that it has written them. */
+struct pending_lease {
+    uint64_t id; /* 0: none */
+    uint64_t capacity;
+    uint64_t run_count;
+};
+
+/* A hold on its way from a ring to a read-only attachment. Taking it cannot be undone, so the
+ * intent is committed first. */
+struct delivery {
+    uint64_t end;
+    uint64_t hold;  /* being taken */
+    uint64_t block; /* taken and pinned, but not yet in a reply */
+};
+
+struct attachment_books {
+    uint32_t state;
+    uint32_t arena, id;
+    uint32_t uid, pid, flags;
+    uint32_t process_gone;
+    uint64_t key;
+    uint64_t pins, ends;     /* counts */
+    uint64_t claims[2];      /* the first pin, and the first end */
+    uint64_t released_count; /* how far the token's ring has been read */
+    struct pending_lease lease;
+    struct delivery delivery;
+    char command[COMMAND_MAX];
+};
+
+struct watcher_books {
+    uint64_t end; /* a claim; 0: unused */
+    uint64_t channel;
+    uint32_t arena, slot, serial;
+};
+
+/* A connection, and its last reply, in case the request is still in the socket. */
+struct session_books {
+    uint32_t used;
+    uint32_t attachment; /* plus 1 */
+    struct wire_message reply;
+    char sentence[256];
+};
+
+struct root_books {
+    struct books_header header;
+    uint64_t total_limit, user_limit; /* the last good ones */
+    uint32_t watcher_serial;
+    uint32_t watcher_end, attachment_end, session_end; /* past the last ever used */
+    struct table_books claims;
+    uint8_t arenas[ARENAS_MAX]; /* whether each exists */
+    struct session_books sessions[SESSIONS_MAX];
+    struct attachment_books attachments[ATTACHMENTS_MAX];
+    struct watcher_books watchers[WATCHERS_MAX];
+    alignas(PAGE_BYTES) struct wire_run runs[ATTACHMENTS_MAX][WIRE_RUNS_MAX];
+    alignas(PAGE_BYTES) struct journal journal;
+};

@@ -1,0 +1,86 @@
+#include "daemon/books/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/geometry.h"
+
+static bool give_up(int fd)
+{
+    int error = errno;
+    close(fd);
+    errno = error;
+    return false;
+}
+
+static bool map(struct segment *segment, int fd, uint64_t size)
+{
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+    if (base == MAP_FAILED)
+        return give_up(fd);
+    /* A core dump would allocate every hole, and disclose the users' data. */
+    madvise(base, size, MADV_DONTDUMP);
+    *segment = (struct segment){fd, base, size};
+    return true;
+}
+
+bool segment_create(struct segment *segment, const char *label, uint64_t size)
+{
+    int fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return false;
+    /* The mode keeps a reader from reopening its descriptor for writing through /proc. */
+    if (fchmod(fd, 0600) < 0 || ftruncate(fd, (off_t)size) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return give_up(fd);
+    return map(segment, fd, size);
+}
+
+bool segment_adopt(struct segment *segment, int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 ? give_up(fd) : map(segment, fd, (uint64_t)status.st_size);
+}
+
+void segment_unmap(struct segment *segment)
+{
+    if (segment->base)
+        munmap(segment->base, segment->size);
+    *segment = (struct segment){.fd = -1};
+}
+
+struct segment_path segment_path(const struct segment *segment)
+{
+    struct segment_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", segment->fd);
+    return path;
+}
+
+int segment_reopen(const struct segment *segment, int access)
+{
+    return open(segment_path(segment).text, access | O_CLOEXEC | O_NONBLOCK);
+}
+
+void segment_punch(const struct segment *segment, uint64_t offset, uint64_t size)
+{
+    /* The books count on zeros here, so they get them even if the pages cannot go back. */
+    if (fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                  (off_t)size) < 0)
+        memset(segment->base + offset, 0, size);
+}
+
+bool segment_empty_some(const struct segment *segment, uint64_t *cursor)
+{
+    off_t data = lseek(segment->fd, (off_t)*cursor, SEEK_DATA);
+    if (data < 0)
+        return false;
+    uint64_t start = round_down((uint64_t)data, PUNCH_SLICE);
+    *cursor = MIN(start + PUNCH_SLICE, segment->size);
+    segment_punch(segment, start, *cursor - start);
+    return true;
+}

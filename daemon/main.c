@@ -1,0 +1,149 @@
+#include <argp.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/config.h"
+#include "daemon/log.h"
+#include "daemon/server/listener.h"
+#include "daemon/server/server.h"
+#include "daemon/store.h"
+
+__attribute__((visibility("default"))) const char *argp_program_version = "sbhd " SBH_VERSION;
+
+enum { OPTION_SOCKET = 256, OPTION_CONFIG, OPTION_CHECK_CONFIG, OPTION_RUN };
+
+struct arguments {
+    const char *socket, *config;
+    bool check_config;
+    char **command;
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct arguments *arguments = state->input;
+    switch (key) {
+    case OPTION_SOCKET:
+        arguments->socket = value;
+        return 0;
+    case OPTION_CONFIG:
+        arguments->config = value;
+        return 0;
+    case OPTION_CHECK_CONFIG:
+        arguments->check_config = true;
+        return 0;
+    case OPTION_RUN:
+        state->next += state->next < state->argc && strcmp(state->argv[state->next], "--") == 0;
+        if (state->next == state->argc)
+            argp_error(state, "--run needs a command");
+        arguments->command = &state->argv[state->next];
+        state->next = state->argc;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (!arguments->check_config || arguments->config)
+            return ARGP_ERR_UNKNOWN;
+        arguments->config = value;
+        return 0;
+    case ARGP_KEY_END:
+        if (arguments->command && arguments->socket)
+            argp_error(state, "--run makes a private socket, so it does not go with --socket");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static struct arguments parse_arguments(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {"socket", OPTION_SOCKET, "PATH", 0,
+         "Listen here, unless systemd passes a socket (default " WIRE_DEFAULT_SOCKET ")", 0},
+        {"config", OPTION_CONFIG, "FILE", 0, "Read FILE in place of " CONFIG_DEFAULT_PATH, 0},
+        {"check-config", OPTION_CHECK_CONFIG, NULL, 0,
+         "Check the configuration, print the settings that it gives, and exit", 0},
+        {"run", OPTION_RUN, NULL, 0,
+         "Serve the COMMAND that follows, and its children, from a private socket, and exit with "
+         "its status",
+         0},
+        {0}};
+    static const struct argp parser = {
+        .options = options,
+        .parser = parse_option,
+        .args_doc = "\n--run COMMAND [ARG...]",
+        .doc = "Owns shared-memory arenas, and allocates in them for other processes."
+               "\vExample, with no root or set-up needed:\n  sbhd --run ./my-program"};
+    struct arguments arguments = {0};
+    argp_err_exit_status = 2;
+    if (argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &arguments))
+        exit(EXIT_FAILURE);
+    return arguments;
+}
+
+static int check_config(const char *path)
+{
+    struct config config = config_defaults();
+    char error[WIRE_SENTENCE_MAX];
+    if (!config_load(path, &config, error, sizeof error)) {
+        log_line("%s", error);
+        return EXIT_FAILURE;
+    }
+    printf("[daemon]\ntotal_limit = %llu\nuser_limit = %llu\n",
+           (unsigned long long)config.total_limit, (unsigned long long)config.user_limit);
+    for (const struct arena_config *arena = config.arenas;
+         arena != config.arenas + config.arena_count; arena++) {
+        printf("\n[arena %s]\nowner = %u\ngroup = %u\nmode = %04o\n", arena->name, arena->owner,
+               arena->group, arena->mode);
+        if (arena->limit)
+            printf("limit = %llu\n", (unsigned long long)arena->limit);
+        if (arena->client_limit)
+            printf("client_limit = %llu\n", (unsigned long long)arena->client_limit);
+    }
+    config_release(&config);
+    return EXIT_SUCCESS;
+}
+
+static int serve_command(const struct arguments *arguments)
+{
+    /* These are for a service manager's own daemon, and this one ends with its command. */
+    unsetenv("NOTIFY_SOCKET");
+    unsetenv("FDSTORE");
+    const char *parent = getenv("TMPDIR");
+    char folder[80];
+    char path[sizeof folder + sizeof "/sbhd.sock"];
+    /* A socket's path is short, and must mean the same after the command changes directory. */
+    bool parent_fits = parent && parent[0] == '/' && strlen(parent) + sizeof "/sbhd.XXXXXX" <= sizeof folder;
+    (void)snprintf(folder, sizeof folder, "%s/sbhd.XXXXXX", parent_fits ? parent : P_tmpdir);
+    if (!mkdtemp(folder)) {
+        log_line("cannot make a folder for the socket, %s: %s", printable(folder).text,
+                 strerror(errno));
+        return EXIT_FAILURE;
+    }
+    (void)snprintf(path, sizeof path, "%s/sbhd.sock", folder);
+    struct server_options options = {listener_open(path), arguments->config, arguments->config,
+                                     arguments->command};
+    int status = options.listener >= 0 && setenv("SBH_SOCKET", path, true) == 0
+                     ? server_run(&options)
+                     : EXIT_FAILURE;
+    listener_remove();
+    rmdir(folder);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments arguments = parse_arguments(argc, argv);
+    if (arguments.check_config)
+        return check_config(arguments.config);
+    if (arguments.command)
+        return serve_command(&arguments);
+
+    struct server_options options = {store_open(), arguments.config, true, NULL};
+    if (options.listener < 0)
+        options.listener = listener_open(arguments.socket ? arguments.socket : WIRE_DEFAULT_SOCKET);
+    int status = options.listener >= 0 ? server_run(&options) : EXIT_FAILURE;
+    listener_remove();
+    return status;
+}

@@ -1,0 +1,9 @@
+/* The listening socket, when systemd does not provide one. */
+#pragma once
+
+/* Replaces a stale socket, but never a live one or any other file. Logs and returns -1 on
+ * failure. Anyone who can reach the path may connect. */
+int listener_open(const char *path);
+
+/* Removes the socket that listener_open made, if it is still that one. */
+void listener_remove(void);

@@ -1,0 +1,14 @@
+/* The event loop: connections, signals, the watchdog, and slices of the sweep in between. */
+#pragma once
+
+#include <stdbool.h>
+
+struct server_options {
+    int listener;
+    const char *config_path; /* NULL: the default file */
+    bool has_config;
+    char **command; /* to run and to exit with, or NULL */
+};
+
+/* Returns the daemon's exit status. */
+int server_run(const struct server_options *options);

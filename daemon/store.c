@@ -1,0 +1,95 @@
+#include "daemon/store.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "proto/geometry.h"
+
+/* For the listener, the event loop, the log, and those being passed to a client. */
+#define UNSTORED_DESCRIPTORS 32
+
+static const char kinds[] = {STORED_ROOT,       STORED_MEMORY, STORED_BOOKS,
+                             STORED_CONNECTION, STORED_TOKEN,  STORED_WAKER};
+
+/* No stored descriptor is 0. */
+static int inherited[sizeof kinds][STORED_INDEX_MAX];
+
+static int *place_of(int kind, unsigned long index)
+{
+    const char *found = memchr(kinds, kind, sizeof kinds);
+    return found && index < STORED_INDEX_MAX ? &inherited[found - kinds][index] : NULL;
+}
+
+int store_open(void)
+{
+    char **names = NULL;
+    int listener = -1;
+    int count = sd_listen_fds_with_names(true, &names);
+    for (int i = 0; i < count; i++) {
+        int fd = SD_LISTEN_FDS_START + i;
+        char *end = NULL;
+        int *place = *names[i] ? place_of(*names[i], strtoul(names[i] + 1, &end, 10)) : NULL;
+        if (sd_is_socket_unix(fd, SOCK_SEQPACKET, 1, NULL, 0) > 0)
+            listener = fd;
+        else if (place && !*end)
+            *place = fd;
+        free(names[i]);
+    }
+    free(names);
+    return listener;
+}
+
+uint64_t store_capacity(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t capacity = files.rlim_cur - MIN(files.rlim_cur, (rlim_t)UNSTORED_DESCRIPTORS);
+    const char *text = getenv("FDSTORE");
+    uint64_t stored = text ? strtoull(text, NULL, 10) : 0;
+    return stored ? MIN(capacity, stored - 1) : capacity; /* less the root books */
+}
+
+int store_take(enum stored kind, uint32_t index)
+{
+    int *place = place_of((int)kind, index);
+    int fd = *place;
+    *place = 0;
+    return fd ? fd : -1;
+}
+
+void store_drop_the_rest(void)
+{
+    for (size_t kind = 0; kind < sizeof kinds; kind++)
+        for (uint32_t index = 0; index < STORED_INDEX_MAX; index++)
+            if (inherited[kind][index])
+                store_close((enum stored)kinds[kind], index,
+                            store_take((enum stored)kinds[kind], index));
+}
+
+bool store_keep(enum stored kind, uint32_t index, int fd)
+{
+    char state[64];
+    (void)snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%c%u", kind, index);
+    int result = sd_pid_notify_with_fds(0, false, state, &fd, 1);
+    errno = result < 0 ? -result : errno;
+    return result >= 0;
+}
+
+void store_close(enum stored kind, uint32_t index, int fd)
+{
+    if (fd < 0)
+        return;
+    /* The store has the socket too, so closing ours would not hang up. */
+    if (kind == STORED_CONNECTION || kind == STORED_WAKER)
+        shutdown(fd, SHUT_RDWR);
+    char state[64];
+    (void)snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%c%u", kind, index);
+    sd_notify(false, state);
+    close(fd);
+}
