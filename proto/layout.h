@@ -28,6 +28,8 @@ struct arena_header {
     /* Nonzero while the daemon is not sweeping, and different each time. Whoever heats a window
      * then sends WIRE_DOORBELL, once for each value. */
     alignas(APART) _Atomic uint64_t doorbell;
+    /* No block has ever reached past this offset. */
+    _Atomic uint64_t top;
     /* Rises whenever the daemon takes blocks back, after which their boundaries may change. */
     alignas(APART) _Atomic uint64_t revocations;
     /* Futexes. One rises, and is woken, when a name that hashes to it is published. */

@@ -60,6 +60,12 @@ static uint32_t record_size(const void *record)
     return size;
 }
 
+static bool block_is_valid(const char *record)
+{
+    return (uint8_t)record[offsetof(struct wire_block, use)] < WIRE_USES &&
+           (uint8_t)record[offsetof(struct wire_block, tier)] < WIRE_TIERS;
+}
+
 static bool records_are_valid(const char *tail, size_t left, const struct op_format *format)
 {
     while (left >= 8) {
@@ -67,6 +73,8 @@ static bool records_are_valid(const char *tail, size_t left, const struct op_for
         if (size < format->record_size || size > left || size % 8 != 0)
             return false;
         if (format->text_at && size > format->text_at && tail[size - 1] != '\0')
+            return false;
+        if (format == &formats[WIRE_LIST_BLOCKS] && !block_is_valid(tail))
             return false;
         tail += size;
         left -= size;

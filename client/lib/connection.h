@@ -2,23 +2,22 @@
  * One thread at a time may call; any thread may ring. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/un.h>
 
+#include "client/lib/owned_socket.h"
 #include "proto/wire.h"
 
 struct token;
 
 struct connection {
     struct sockaddr_un address;
-    atomic_int socket;
-    _Atomic uint64_t socket_cookie; /* tells our socket from a file that took its number */
+    struct owned_socket socket;
     uint64_t last_id;
     /* Set once attached. */
     struct token *token;
     uint64_t key;
-    uint32_t session;
+    uint32_t slot;
 };
 
 /* `path` may be NULL, for $SBH_SOCKET or the default. Like the rest, returns 0, or -1 with errno
@@ -31,8 +30,15 @@ void connection_close(struct connection *connection);
 int connection_call(struct connection *connection, struct wire_packet *request,
                     struct wire_packet *reply);
 
-/* Sends WIRE_DOORBELL without ever waiting. */
-void connection_ring(struct connection *connection);
+/* Whether the daemon, or systemd on its behalf, still has the other end. */
+bool connection_is_up(const struct connection *connection);
+
+/* Sends WIRE_DOORBELL without ever waiting. False if the connection is lost. */
+bool connection_ring(struct connection *connection);
+
+/* Replaces a lost connection of an attachment, without waiting. The daemon takes that for a ring
+ * too. One thread at a time, as for a call. */
+bool connection_resume(struct connection *connection);
 
 /* Runs a whole WIRE_LIST_* request. `visit` stops it by returning nonzero, which is then the
  * result. `call` stands in for connection_call, so that its caller can lock around each page. */

@@ -9,3 +9,11 @@ int fail_with(int error, const char *sentence);
 
 /* For calls that return a pointer. */
 #define FAIL_NULL(...) (fail(__VA_ARGS__), NULL)
+
+int fail_for_memory(void);
+
+/* Fails with EINVAL if `call` was given a flag that it does not know. */
+int check_flags(int flags, int known, const char *call);
+
+/* Frees this thread's sentence. */
+void error_forget(void);

@@ -214,7 +214,11 @@ uint64_t arena_books_bytes(const struct arena *arena)
 
 void arena_recharge(struct arena *arena)
 {
-    uint64_t committed = heap_usage(arena->heap).committed + arena_books_bytes(arena);
+    struct heap_usage usage = heap_usage(arena->heap);
+    _Atomic uint64_t *top = &view_header(arena_view(arena))->top;
+    if (atomic_load(top) != usage.top)
+        atomic_store(top, usage.top);
+    uint64_t committed = usage.committed + arena_books_bytes(arena);
     quota_add(arena->name.owner, QUOTA_BYTES, (int64_t)(committed - arena->charged));
     arena->charged = committed;
     /* One store of a figure that only informs: it needs no journal. */

@@ -104,7 +104,7 @@ void arena_empty_some(struct arena *arena);
 
 uint64_t arena_books_bytes(const struct arena *arena);
 
-/* Brings the owner's charge and the peak up to date, after the heap or the books changed. */
+/* Updates the owner's charge, the peak and the header's top, after the heap or the books changed. */
 void arena_recharge(struct arena *arena);
 
 enum bound { BOUND_ARENA, BOUND_USER, BOUND_TOTAL };

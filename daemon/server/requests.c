@@ -144,6 +144,7 @@ static enum outcome lease(struct request *request)
     bool zeroed;
     enum outcome outcome = lease_grant(attachment, &order, ticket_of(request), &zeroed);
     if (outcome == DONE) {
+        arena_recharge(request->arena);
         request->out.message.flags = zeroed ? WIRE_ZEROED : 0;
         add_runs(request);
     }
@@ -243,8 +244,7 @@ static enum outcome receive(struct request *request)
     if (find_end(request, &end) != DONE ||
         channel_deliver(request->session->attachment, end, block) != DONE)
         return REFUSED;
-    if (!*block)
-        watcher_arm(request->arena, end);
+    watcher_arm(request->arena, end);
     return DONE;
 }
 

@@ -1,0 +1,113 @@
+/* An open arena, and this process's attachment to it.
+ *
+ * A forked child keeps the first, and must not use its parent's second: all that leads to the
+ * attachment lies in pages that the kernel wipes at a fork, and the child joins when it first
+ * needs to. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <sbh.h>
+#include <sys/queue.h>
+
+#include "client/lib/connection.h"
+#include "client/lib/error.h"
+#include "client/lib/thread.h"
+#include "proto/block.h"
+#include "proto/mark.h"
+
+#define LARGEST_PAGE (64 * KIB)
+
+struct attachment {
+    struct actor actor; /* first, for its callbacks */
+    sbh_arena *arena;
+    struct token *token;
+    void *family_token;
+    struct attachment *inherited; /* from an ancestor: only its family token still matters */
+
+    pthread_mutex_t call_lock; /* over the connection, and a lease until it is written */
+    struct connection connection;
+    _Atomic uint64_t calls_given_up;
+    _Atomic uint64_t doorbell_rung;
+
+    pthread_mutex_t lock; /* over what follows; never held while waiting */
+    SLIST_HEAD(, cache) caches;
+    struct depots *depots;
+    void *pins;
+    _Atomic uint64_t pin_count;
+    struct quarantine *quarantine;
+};
+
+struct sbh_arena {
+    struct view view;
+    int flags;
+    bool is_writable;
+    bool is_annotated; /* for valgrind or AddressSanitizer */
+    char name[ARENA_NAME_MAX + 1];
+    struct attachment *newest; /* this process's, or an ancestor's */
+    struct annotations *annotations;
+    LIST_HEAD(, sbh_channel) channels;
+    LIST_ENTRY(sbh_arena) in_process;
+
+    /* What follows the gap is zero in a forked child. */
+    char gap[LARGEST_PAGE];
+    struct attachment *_Atomic attachment;
+    pthread_mutex_t join_lock;
+    uint64_t held_fields, free_fields; /* of a block of its own leases, less the size */
+    /* The fast paths find a cache here only if they have nothing more to do than is in them. */
+    struct cache *plain_caches[THREADS_MAX];
+    struct cache *caches[THREADS_MAX];
+};
+
+/* Over the lists of arenas and of channels, and annotations. Forks wait for it. */
+extern pthread_mutex_t process_lock;
+
+int fail_destroyed(const sbh_arena *arena);
+int fail_read_only(const sbh_arena *arena);
+int fail_no_arena(void);
+
+struct attachment *attachment_join(sbh_arena *arena);
+
+static inline bool is_destroyed(const struct attachment *attachment)
+{
+    return atomic_load_explicit(&attachment->token->destroyed, memory_order_relaxed);
+}
+
+/* This process's attachment, ready for use; or NULL, having failed. */
+static inline struct attachment *attachment_of(sbh_arena *arena)
+{
+    struct attachment *attachment = arena ? arena->attachment : NULL;
+    return likely(attachment && !is_destroyed(attachment)) ? attachment : attachment_join(arena);
+}
+
+/* Takes the call lock. Fails if the daemon stayed away for the call that we waited behind. */
+int attachment_lock_calls(struct attachment *attachment);
+int attachment_call_locked(struct attachment *attachment, struct wire_packet *request,
+                           struct wire_packet *reply);
+
+/* A wire_caller, with an attachment as its peer. */
+int attachment_call(void *peer, struct wire_packet *request, struct wire_packet *reply);
+
+/* Wakes the daemon's sweep, if it sleeps. Never waits. */
+void attachment_ring(struct attachment *attachment);
+
+/* False if the arena has been destroyed. */
+bool heat_window(struct attachment *attachment, uint64_t block);
+
+/* Tells the sweep that a block's state has just changed. */
+ALWAYS_INLINE void touch(struct attachment *attachment, uint64_t block)
+{
+    if (unlikely(!mark_is_hot(&attachment->actor.view, block)))
+        heat_window(attachment, block);
+}
+
+ALWAYS_INLINE uint64_t offset_in(const sbh_arena *arena, const void *pointer)
+{
+    return (uintptr_t)pointer - (uintptr_t)arena->view.base;
+}
+
+/* Checks a name of an object or a channel, and makes it a request's tail. */
+int put_name(struct wire_packet *request, const char *name);
+
+/* For a timeout in milliseconds. */
+int64_t deadline_after(int timeout_ms);

@@ -1,0 +1,133 @@
+/* Thread caches: private stacks of free blocks, one for each size class.
+ *
+ * They are only hints. The daemon may revoke a listed block at any time, so a block is ours only
+ * once we have swapped the exact word that a free block there would have. An entry carries its
+ * window's mark, whose generation says whether the page is still there to look at. */
+#pragma once
+
+#include "client/lib/arena.h"
+#include "client/lib/classes.h"
+
+#define ENTRY_MARK_BITS 16
+
+ALWAYS_INLINE uint64_t entry_for(uint64_t block, uint16_t mark)
+{
+    return block << ENTRY_MARK_BITS | mark_with_heat(mark, HEAT_HOT);
+}
+
+ALWAYS_INLINE uint64_t entry_block(uint64_t entry)
+{
+    return entry >> ENTRY_MARK_BITS;
+}
+
+/* Its page is still there, and its window needs no marking. */
+ALWAYS_INLINE bool entry_is_hot(const struct view *view, uint64_t entry)
+{
+    return mark_load(view, entry_block(entry)) == (uint16_t)entry;
+}
+
+static inline bool entry_is_current(const struct view *view, uint64_t entry)
+{
+    return entry == entry_for(entry_block(entry), mark_load(view, entry_block(entry)));
+}
+
+/* A queue or a stack of entries, which grows. */
+struct entries {
+    uint64_t *items;
+    size_t first, end, capacity;
+};
+
+static inline size_t entries_count(const struct entries *entries)
+{
+    return entries->end - entries->first;
+}
+
+/* Makes room for `count` more at the end. */
+bool entries_reserve(struct entries *entries, size_t count);
+
+/* All NULL until it is first used. */
+struct bin {
+    uint64_t *top, *base, *end;
+    struct shelf *shelf;
+};
+
+/* The rest of a bin. */
+struct shelf {
+    struct entries lent;       /* blocks that went to others, oldest first; see lent.c */
+    struct entries stragglers; /* those that younger ones came back before */
+    size_t harvest_at;         /* how many may be lent before we look without need */
+    uint32_t batch;            /* the size of the last lease */
+    int64_t leased_at;
+    uint64_t stack[];
+};
+
+struct cache {
+    struct attachment *attachment;
+    uint64_t counter; /* for nonces; seeded at random */
+    SLIST_ENTRY(cache) in_attachment;
+    struct bin *aligned_bins[ALIGNMENTS];
+    struct bin bins[CLASSES];
+};
+
+struct cache *cache_create(sbh_arena *arena);
+void caches_destroy(struct attachment *attachment);
+
+/* This thread's cache, for a call that changes the arena; or NULL, having failed. */
+ALWAYS_INLINE struct cache *cache_of(sbh_arena *arena)
+{
+    struct cache *cache = likely(arena) ? arena->caches[thread_index] : NULL;
+    return likely(cache && !is_destroyed(cache->attachment)) ? cache : cache_create(arena);
+}
+
+/* A class's bin, ready for use. NULL if out of memory. */
+struct bin *cache_bin(struct cache *cache, struct size_class class);
+
+/* The class of a block with this shape. False if its header is damaged. */
+ALWAYS_INLINE bool class_of_block(const struct view *view, uint64_t block, uint64_t shape,
+                                  struct size_class *class)
+{
+    if (cookie_size(shape) <= SMALL_MAX) {
+        *class = (struct size_class){small_class(cookie_size(shape)), 0};
+        return true;
+    }
+    struct room room = room_load(view, block);
+    *class = (struct size_class){large_class(room.capacity),
+                                 room.alignment_shift - PLAIN_ALIGNMENT_SHIFT};
+    return room.capacity && class->alignment < ALIGNMENTS;
+}
+
+/* The size field of the free blocks of a class. */
+ALWAYS_INLINE uint64_t class_size_field(struct size_class class)
+{
+    return class.index < SMALL_CLASSES ? small_class_capacity(class.index) : SIZE_LARGE;
+}
+
+/* Makes a cached block ours, with `size_field`. */
+ALWAYS_INLINE bool claim(const sbh_arena *arena, uint64_t block, uint64_t free_size_field,
+                         uint64_t size_field)
+{
+    const struct view *view = &arena->view;
+    uint64_t at = cookie_at(block);
+    return word_swap(view, at, seal(view, at, arena->free_fields + free_size_field),
+                     seal(view, at, arena->held_fields + size_field));
+}
+
+/* Lists a free block, passing older ones on to the other threads if the bin is full. */
+void cache_push(struct cache *cache, struct size_class class, uint64_t entry);
+
+struct allocation {
+    uint64_t size;
+    uint64_t capacity;  /* of a large block; 0 for a small one */
+    struct size_class class;
+    bool only_cached; /* do not ask the daemon */
+    bool is_zeroed;   /* set if the block is fresh from the OS */
+};
+
+/* `alignment` is 0 or a power of two; `room`, if more than `size`, is what to leave for growth. */
+struct allocation allocation_for(uint64_t size, uint64_t room, uint64_t alignment);
+
+/* Returns a block that the attachment holds alone; or 0, having failed. */
+uint64_t cache_allocate(struct cache *cache, struct allocation *allocation);
+
+/* Frees a block by swapping its exact cookie. This is the attachment's actor.free. */
+bool free_part(struct actor *actor, uint64_t block, uint64_t cookie);

@@ -1,0 +1,293 @@
+#include "client/lib/connection.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "client/lib/error.h"
+#include "proto/futex.h"
+#include "proto/layout.h"
+
+#define PATIENCE (5 * SECOND)
+#define LOOK_EVERY_US 100000
+#define RETRY_AFTER_US 2000
+
+/* The standard streams may be closed now and opened later, or written to all the same. */
+static int new_socket(void)
+{
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int higher = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return higher;
+}
+
+/* Returns 0 or an errno. With the backlog full, it waits one look and gives EAGAIN. */
+static int dial(const struct connection *connection, int *dialled)
+{
+    int fd = new_socket();
+    if (fd < 0)
+        return errno;
+    const struct timeval look = {.tv_usec = LOOK_EVERY_US};
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &look, sizeof look) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &look, sizeof look) == 0 &&
+        connect(fd, (const struct sockaddr *)&connection->address, sizeof connection->address) == 0) {
+        *dialled = fd;
+        return 0;
+    }
+    int error = errno;
+    close(fd);
+    return error;
+}
+
+static int fail_to_dial(const struct connection *connection, int error)
+{
+    struct printable_text path = printable(connection->address.sun_path);
+    if (error == ENOENT || error == ECONNREFUSED || error == ENOTDIR)
+        return fail(ECONNREFUSED,
+                    "no sbhd is listening on %s; start it with 'systemctl start sbhd.socket', run "
+                    "under 'sbhd --run COMMAND', or set SBH_SOCKET",
+                    path.text);
+    if (error == EPROTOTYPE)
+        return fail(ECONNREFUSED, "what listens on %s is not sbhd", path.text);
+    return fail(error, "cannot connect to sbhd at %s: %s", path.text, strerror(error));
+}
+
+static int fail_away(const struct connection *connection)
+{
+    return fail(ECONNRESET,
+                "sbhd at %s has gone away or does not answer; memory stays valid, and the call "
+                "can be made again if the daemon comes back",
+                printable(connection->address.sun_path).text);
+}
+
+/* A relative path must go on meaning the same after a chdir, where there is room for that. */
+static bool set_address(struct sockaddr_un *address, const char *path)
+{
+    char folder[sizeof address->sun_path];
+    int size = (int)sizeof address->sun_path;
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    return (path[0] != '/' && getcwd(folder, sizeof folder) &&
+            snprintf(address->sun_path, (size_t)size, "%s/%s", folder, path) < size) ||
+           snprintf(address->sun_path, (size_t)size, "%s", path) < size;
+}
+
+int connection_open(struct connection *connection, const char *path)
+{
+    if (!path || !*path)
+        path = secure_getenv("SBH_SOCKET");
+    if (!path || !*path)
+        path = WIRE_DEFAULT_SOCKET;
+    *connection = (struct connection){0};
+    if (!set_address(&connection->address, path))
+        return fail(ENAMETOOLONG, "the socket's path, %s, is longer than %zu bytes",
+                    printable(path).text, sizeof connection->address.sun_path - 1);
+    int64_t deadline = now_ns() + PATIENCE;
+    int fd = -1;
+    int error;
+    while ((error = dial(connection, &fd)) == EAGAIN || error == EINTR)
+        if (now_ns() >= deadline)
+            return fail_away(connection);
+    if (error)
+        return fail_to_dial(connection, error);
+    owned_socket_adopt(&connection->socket, fd);
+    return 0;
+}
+
+void connection_close(struct connection *connection)
+{
+    owned_socket_close(&connection->socket);
+}
+
+bool connection_is_up(const struct connection *connection)
+{
+    struct pollfd peer = {.fd = owned_socket_fd(&connection->socket)};
+    return peer.fd >= 0 && poll(&peer, 1, 0) == 0;
+}
+
+bool connection_ring(struct connection *connection)
+{
+    int fd = owned_socket_fd(&connection->socket);
+    return fd >= 0 && wire_send(fd, &(struct wire_packet){.message.op = WIRE_DOORBELL}) != EPIPE;
+}
+
+/* Returns 0 or an errno. The reply to WIRE_RESUME is passed over like any old one; were it a
+ * refusal, the next request would be refused too. */
+static int redial(struct connection *connection)
+{
+    int fd = -1;
+    int error = dial(connection, &fd);
+    if (error)
+        return error;
+    struct wire_packet resume = {.message = {.op = WIRE_RESUME, .id = 1}};
+    resume.message.body.attachment.key = connection->key;
+    resume.message.body.attachment.slot = connection->slot;
+    if (connection->token)
+        wire_send(fd, &resume);
+    /* A thread that is ringing may have the old number in hand, so that stays a socket of ours. */
+    int old = owned_socket_fd(&connection->socket);
+    if (old >= 0 && dup3(fd, old, O_CLOEXEC) == old) {
+        close(fd);
+        fd = old;
+    }
+    owned_socket_adopt(&connection->socket, fd);
+    return 0;
+}
+
+bool connection_resume(struct connection *connection)
+{
+    return redial(connection) == 0 && connection_ring(connection);
+}
+
+enum attempt { ANSWERED, LOST, SILENT, FAILED };
+
+static enum attempt judge_failure(enum wire_status status, const struct wire_message *message)
+{
+    if (status == WIRE_MISMATCH)
+        fail(EPROTO,
+             "sbhd speaks protocol version %u and libsbhclient %s speaks version %d; upgrade the "
+             "older one",
+             message->version, SBH_VERSION, WIRE_VERSION);
+    else if (status == WIRE_NO_FDS)
+        fail(EMFILE, "this process has no room for the descriptors that sbhd sent");
+    else
+        fail(EPROTO, "the daemon's reply is malformed; is this socket really sbhd's?");
+    return FAILED;
+}
+
+/* Takes one packet. SILENT if it is not the reply. */
+static enum attempt listen_once(int fd, int flags, uint64_t id, struct wire_packet *reply,
+                                int64_t *deadline)
+{
+    struct wire_packet heard = *reply;
+    enum wire_status status = wire_receive(fd, WIRE_FROM_DAEMON, flags, &heard);
+    if (status == WIRE_NOTHING || status == WIRE_CLOSED)
+        return status == WIRE_CLOSED ? LOST : SILENT;
+    bool is_last_word = !heard.message.id && heard.message.error;
+    bool is_old = heard.message.id != id && !is_last_word &&
+                  !(heard.message.op == WIRE_RESUME && heard.message.error);
+    if (status != WIRE_MISMATCH && heard.message.magic == WIRE_MAGIC && is_old) {
+        wire_close_fds(&heard);
+        *deadline = now_ns() + PATIENCE;
+        return SILENT;
+    }
+    if (status != WIRE_OK)
+        return judge_failure(status, &heard.message);
+    *reply = heard;
+    return ANSWERED;
+}
+
+static enum attempt attempt(struct connection *connection, struct wire_packet *request,
+                            struct wire_packet *reply, int64_t *deadline)
+{
+    int fd = owned_socket_fd(&connection->socket);
+    if (fd < 0)
+        return LOST;
+    uint64_t id = request->message.id;
+    int error;
+    while ((error = wire_send(fd, request)) == EAGAIN || error == ENOBUFS || error == ENOMEM) {
+        if (*deadline && now_ns() >= *deadline)
+            return SILENT;
+        *deadline = *deadline ? *deadline : now_ns() + PATIENCE;
+        usleep(RETRY_AFTER_US);
+    }
+    /* Even after EPIPE there may be a last word to read. */
+    for (;;) {
+        int64_t before = *deadline;
+        enum attempt result = listen_once(fd, error ? MSG_DONTWAIT : 0, id, reply, deadline);
+        if (result != SILENT || (error && *deadline == before))
+            return result == SILENT ? LOST : result;
+        /* Time counts only while we listen: a process that was stopped has not been waiting. */
+        if (!*deadline)
+            *deadline = now_ns() + PATIENCE - LOOK_EVERY_US * MICROSECOND;
+        if (now_ns() < *deadline)
+            continue;
+        if (connection->token)
+            atomic_store(&connection->token->request, 0);
+        return listen_once(fd, MSG_DONTWAIT, id, reply, deadline);
+    }
+}
+
+static enum attempt exchange(struct connection *connection, struct wire_packet *request,
+                             struct wire_packet *reply)
+{
+    int64_t deadline = 0;
+    enum attempt result;
+    /* A daemon that is killed before it has stored a new connection loses it, having done nothing
+     * for it yet. An attachment's is lost only if the program closed it, or the daemon stopped. */
+    for (int tries = 0; (result = attempt(connection, request, reply, &deadline)) == LOST; tries++) {
+        deadline = deadline ? deadline : now_ns() + PATIENCE;
+        if (tries)
+            usleep(RETRY_AFTER_US);
+        int error = redial(connection);
+        if (error == EMFILE || error == ENFILE) {
+            fail_to_dial(connection, error);
+            return FAILED;
+        }
+        if (now_ns() >= deadline || (error && error != EAGAIN && error != EINTR))
+            return SILENT;
+    }
+    return result;
+}
+
+int connection_call(struct connection *connection, struct wire_packet *request,
+                    struct wire_packet *reply)
+{
+    alignas(8) char sentence[WIRE_SENTENCE_MAX + 1];
+    struct wire_packet heard = {.tail = sentence, .tail_size = WIRE_SENTENCE_MAX};
+    if (reply->tail) {
+        heard.tail = reply->tail;
+        heard.tail_size = reply->tail_size;
+    }
+    /* Id 1 is kept for WIRE_RESUME. */
+    request->message.id = connection->last_id = MAX(connection->last_id, UINT64_C(1)) + 1;
+    struct token *token = connection->token;
+    if (token)
+        atomic_store(&token->request, request->message.id);
+    /* A thread cancelled in here would leave its caller's lock held. */
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int saved_errno = errno;
+    enum attempt result = exchange(connection, request, &heard);
+    pthread_setcancelstate(cancel_state, NULL);
+    if (token)
+        atomic_store_explicit(&token->request, 0, memory_order_relaxed);
+
+    if (result != ANSWERED)
+        return result == FAILED ? -1 : fail_away(connection);
+    if (heard.message.error) {
+        wire_close_fds(&heard);
+        /* The connection belongs to a daemon that does not know us; do not ask it for more. */
+        if (heard.message.op == WIRE_RESUME)
+            shutdown(connection->socket.fd, SHUT_RDWR);
+        return fail(heard.message.error, "%s", (const char *)heard.tail);
+    }
+    heard.tail = reply->tail;
+    *reply = heard;
+    errno = saved_errno;
+    return 0;
+}
+
+int list_records(wire_caller call, void *peer, struct wire_message request, record_visitor visit,
+                 void *context)
+{
+    char *page = malloc(WIRE_TAIL_MAX + 1);
+    if (!page)
+        return fail_for_memory();
+    int result;
+    request.body.cursor = 0;
+    do {
+        struct wire_packet reply = {.tail = page, .tail_size = WIRE_TAIL_MAX};
+        result = call(peer, &(struct wire_packet){.message = request}, &reply);
+        for (const void *record = NULL; !result && (record = wire_next_record(&reply, record));)
+            result = visit(record, context);
+        request.body.cursor = reply.message.body.cursor;
+    } while (!result && request.body.cursor);
+    free(page);
+    return result;
+}

@@ -1,0 +1,19 @@
+/* Misuse: acting on what the caller does not hold, or on a block that has been damaged. */
+#pragma once
+
+#include "client/lib/arena.h"
+
+/* Writes one line to stderr. */
+__attribute__((cold, format(printf, 1, 2))) void report_line(const char *format, ...);
+
+/* Fails with EINVAL, writes one line to stderr and counts it; or aborts, if asked to. */
+__attribute__((cold, format(printf, 2, 3))) int misuse(sbh_arena *arena, const char *format, ...);
+
+/* The same, having worked out why `call` found no hold on `pointer`. */
+__attribute__((cold)) int misuse_of_pointer(sbh_arena *arena, const char *call, const void *pointer);
+
+/* "block #7 of 100 bytes, allocated at main.c:12", for a debug block. */
+struct block_text {
+    char text[4 * SITE_MAX + 100];
+};
+struct block_text describe_debug_block(const struct view *view, uint64_t block, uint64_t size);

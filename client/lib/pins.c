@@ -1,0 +1,93 @@
+#include "client/lib/pins.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+struct pin {
+    uint64_t block;
+    uint64_t count;
+};
+
+static int by_block(const void *left, const void *right)
+{
+    const struct pin *a = left;
+    const struct pin *b = right;
+    return (a->block > b->block) - (a->block < b->block);
+}
+
+static struct pin *find(struct attachment *attachment, uint64_t block)
+{
+    struct pin **found = tfind(&(struct pin){.block = block}, &attachment->pins, by_block);
+    return found ? *found : NULL;
+}
+
+static struct pin *add(struct attachment *attachment, uint64_t block)
+{
+    struct pin *pin = malloc(sizeof *pin);
+    if (!pin)
+        return NULL;
+    *pin = (struct pin){.block = block};
+    if (tsearch(pin, &attachment->pins, by_block))
+        return pin;
+    free(pin);
+    return NULL;
+}
+
+int pin_note(struct attachment *attachment, uint64_t block)
+{
+    pthread_mutex_lock(&attachment->lock);
+    struct pin *pin = find(attachment, block);
+    if (pin || (pin = add(attachment, block))) {
+        pin->count++;
+        attachment->pin_count++;
+    }
+    pthread_mutex_unlock(&attachment->lock);
+    if (pin)
+        return 0;
+    pin_release(attachment, block);
+    return fail_for_memory();
+}
+
+bool pin_exists(struct attachment *attachment, uint64_t block)
+{
+    if (!attachment->pin_count)
+        return false;
+    pthread_mutex_lock(&attachment->lock);
+    bool exists = find(attachment, block);
+    pthread_mutex_unlock(&attachment->lock);
+    return exists;
+}
+
+bool pin_withdraw(struct attachment *attachment, uint64_t block)
+{
+    if (!attachment->pin_count)
+        return false;
+    pthread_mutex_lock(&attachment->lock);
+    struct pin *pin = find(attachment, block);
+    bool found = pin;
+    attachment->pin_count -= found;
+    if (pin && !--pin->count) {
+        tdelete(pin, &attachment->pins, by_block);
+        free(pin);
+    }
+    pthread_mutex_unlock(&attachment->lock);
+    return found;
+}
+
+void pin_release(struct attachment *attachment, uint64_t block)
+{
+    struct token *token = attachment->token;
+    pthread_mutex_lock(&attachment->lock);
+    uint64_t count = atomic_load(&token->released_count);
+    atomic_store_explicit(&token->released[count % RELEASED_PINS], block, memory_order_relaxed);
+    fault_point();
+    /* Publishes the entry, and comes before the look at the doorbell; see mark_make_hot. */
+    atomic_store(&token->released_count, count + 1);
+    pthread_mutex_unlock(&attachment->lock);
+    attachment_ring(attachment);
+}
+
+void pins_destroy(struct attachment *attachment)
+{
+    tdestroy(attachment->pins, free);
+}

@@ -1,0 +1,88 @@
+#include "client/lib/prefault.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MADV_COLLAPSE_ 25 /* Linux 6.1; before that it fails, and small pages serve */
+#define HUGE_PAGE (2 * MIB)
+#define WORTH_A_CALL (4 * PAGE_BYTES)
+#define WORTH_ASKING (16 * MIB) /* which pages are there, before clearing */
+#define PAGES_ASKED 1024
+
+static void populate(const struct view *view, uint64_t start, uint64_t end)
+{
+    if (end - start >= WORTH_A_CALL)
+        madvise(view_at(view, start), end - start, MADV_POPULATE_WRITE);
+}
+
+/* The kernel makes a huge page only where at least one small one is. */
+static bool collapse(const struct view *view, uint64_t start)
+{
+    return madvise(view_at(view, start), PAGE_BYTES, MADV_POPULATE_WRITE) == 0 &&
+           madvise(view_at(view, start), HUGE_PAGE, MADV_COLLAPSE_) == 0;
+}
+
+void prefault_range(const struct view *view, uint64_t offset, uint64_t size)
+{
+    int saved_errno = errno;
+    uint64_t end = round_up(offset + size, PAGE_BYTES);
+    for (uint64_t start = round_down(offset, PAGE_BYTES); start < end;) {
+        uint64_t stop = MIN(round_down(start, HUGE_PAGE) + HUGE_PAGE, end);
+        if (stop - start < HUGE_PAGE || !collapse(view, start))
+            populate(view, start, stop);
+        start = stop;
+    }
+    errno = saved_errno;
+}
+
+void prefault_runs(const struct view *view, const struct wire_run *runs, size_t count)
+{
+    uint64_t start = 0;
+    uint64_t end = 0;
+    for (size_t run = 0; run < count; run++) {
+        uint64_t page = round_down(runs[run].offset, PAGE_BYTES);
+        if (page != end && page + PAGE_BYTES != start) {
+            prefault_range(view, start, end - start);
+            start = end = page;
+        }
+        start = MIN(start, page);
+        end = MAX(end, page + PAGE_BYTES);
+    }
+    prefault_range(view, start, end - start);
+}
+
+/* A page that is not resident may be in swap, so it is removed and not just passed over. */
+static void clear_pages(char *start, size_t size, bool are_resident)
+{
+    if (are_resident || madvise(start, size, MADV_REMOVE) < 0)
+        memset(start, 0, size);
+}
+
+void clear_range(const struct view *view, uint64_t offset, uint64_t size)
+{
+    if (size < WORTH_ASKING) {
+        memset(view_at(view, offset), 0, size);
+        return;
+    }
+    int saved_errno = errno;
+    size_t page = (size_t)getpagesize();
+    char *start = view_at(view, round_up(offset, page));
+    char *end = view_at(view, round_down(offset + size, page));
+    memset(view_at(view, offset), 0, round_up(offset, page) - offset);
+    memset(end, 0, (offset + size) % page);
+    while (start < end) {
+        unsigned char resident[PAGES_ASKED] = {0};
+        size_t pages = MIN((size_t)(end - start) / page, sizeof resident);
+        mincore(start, pages * page, resident);
+        for (size_t first = 0, next = 1; first < pages; next++) {
+            if (next < pages && (resident[next] & 1) == (resident[first] & 1))
+                continue;
+            clear_pages(start + first * page, (next - first) * page, resident[first] & 1);
+            first = next;
+        }
+        start += pages * page;
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,154 @@
+#include <string.h>
+
+#include "client/lib/allocate.h"
+#include "client/lib/debug.h"
+#include "client/lib/holding.h"
+#include "client/lib/lease.h"
+#include "client/lib/misuse.h"
+#include "client/lib/prefault.h"
+
+/* Up to here, copying to a cached block is quicker than asking the daemon. */
+#define CHEAP_COPY (512 * KIB)
+
+/* Makes a shared block's only hold its cookie again. */
+static int make_sole(struct attachment *attachment, struct hold *hold)
+{
+    struct hold daemons;
+    if (!hold->root || holds_collapse(&attachment->actor, hold))
+        return 0;
+    /* The daemon may be holding it only for pins that have been released. */
+    if (hold_find(&attachment->actor.view, hold->block, HOLDER_DAEMON, &daemons)) {
+        struct wire_packet request = {.message.op = WIRE_SYNC};
+        if (attachment_call(attachment, &request, &(struct wire_packet){0}) < 0)
+            return -1;
+        if (holds_collapse(&attachment->actor, hold))
+            return 0;
+    }
+    return fail_with(EBUSY, "the block has another hold, so it cannot be resized; copy it");
+}
+
+static void *set_size(struct attachment *attachment, const struct hold *hold, uint64_t size)
+{
+    const struct view *view = &attachment->actor.view;
+    if (cookie_size(hold->word) == SIZE_LARGE)
+        word_store(view, large_size_at(hold->block), size);
+    else
+        word_store(view, hold->at, seal(view, hold->at, (hold->word & FIELDS_MASK & ~SIZE_MASK) | size));
+    touch(attachment, hold->block);
+    if (unlikely(attachment->arena->is_annotated))
+        annotate_resize(attachment->arena, hold->block);
+    return view_at(view, hold->block);
+}
+
+static void *move(sbh_arena *arena, void *old, uint64_t old_size, struct wish wish)
+{
+    void *moved = allocate(arena, wish);
+    if (!moved && wish.room > wish.size && !wish.only_cached) {
+        wish.room = 0;
+        moved = allocate(arena, wish);
+    }
+    if (!moved)
+        return NULL;
+    uint64_t kept = MIN(old_size, wish.size);
+    if (kept > CHEAP_COPY)
+        prefault_range(&arena->view, offset_in(arena, moved), kept);
+    memcpy(moved, old, kept);
+    sbh_free(arena, old);
+    return moved;
+}
+
+static void *resize_small(struct attachment *attachment, const struct hold *hold, struct wish wish)
+{
+    uint64_t old_size = cookie_size(hold->word);
+    void *old = view_at(&attachment->actor.view, hold->block);
+    /* The size says which bin it goes back to, so a change of class is a move if it can be. */
+    if (wish.size <= SMALL_MAX && small_class(wish.size) == small_class(old_size))
+        return set_size(attachment, hold, wish.size);
+    void *moved = move(attachment->arena, old, old_size, wish);
+    return moved || wish.size > old_size ? moved : set_size(attachment, hold, wish.size);
+}
+
+static void *shrink_large(struct attachment *attachment, const struct hold *hold, uint64_t old_size,
+                          struct wish wish)
+{
+    const struct view *view = &attachment->actor.view;
+    struct room room = room_load(view, hold->block);
+    if (wish.size >= room.capacity / 2 || wish.size >= old_size)
+        return set_size(attachment, hold, wish.size);
+    void *shrunk = room.capacity < HUGE_MIN
+                       ? move(attachment->arena, view_at(view, hold->block), old_size, wish)
+                       : NULL;
+    if (shrunk)
+        return shrunk;
+    set_size(attachment, hold, wish.size);
+    room.capacity = large_capacity(wish.size);
+    if (attachment->arena->is_annotated)
+        annotate_leave(attachment->arena, hold->block);
+    /* If the daemon is away, the books just keep the tail until the block is freed. */
+    lease_resize(attachment, hold->block, room);
+    return set_size(attachment, hold, wish.size);
+}
+
+static void *grow_large(struct attachment *attachment, const struct hold *hold, uint64_t old_size,
+                        struct wish wish)
+{
+    sbh_arena *arena = attachment->arena;
+    void *old = view_at(&arena->view, hold->block);
+    struct room room = room_load(&arena->view, hold->block);
+    /* Spare room keeps the cost of many small steps in proportion to the final size. */
+    wish.room = MIN(room.capacity + room.capacity / 4, ARENA_LIMIT_MAX);
+    /* A block becomes huge only by moving, since it then needs a window of its own. */
+    if (room.capacity < HUGE_MIN)
+        return move(arena, old, old_size, wish);
+
+    struct wish nearby = wish;
+    nearby.only_cached = true;
+    void *moved = old_size <= CHEAP_COPY ? move(arena, old, old_size, nearby) : NULL;
+    if (moved)
+        return moved;
+    room.capacity = large_capacity(MAX(wish.size, wish.room));
+    int result = lease_resize(attachment, hold->block, room);
+    if (result < 0 && errno == ENOMEM && wish.room > wish.size) {
+        room.capacity = large_capacity(wish.size);
+        result = lease_resize(attachment, hold->block, room);
+    }
+    if (result == 0)
+        return set_size(attachment, hold, wish.size);
+    return errno == ENOSPC ? move(arena, old, old_size, wish) : NULL;
+}
+
+void *sbh_realloc(sbh_arena *arena, void *block, size_t size)
+{
+    struct wish wish = {.size = size, .caller = CALLER};
+    if (!block)
+        return allocate(arena, wish);
+    struct cache *cache = cache_of(arena);
+    if (!cache)
+        return NULL;
+    if (!size)
+        return free_pointer(arena, block, "sbh_realloc"), NULL;
+    LIBRARY_SCOPE(arena);
+    struct attachment *attachment = cache->attachment;
+    struct hold hold;
+    struct block_info info;
+    if (find_own_hold(cache, block, "sbh_realloc", &hold) < 0)
+        return NULL;
+    if (size > ARENA_LIMIT_MAX)
+        return fail_too_large(arena, size), NULL;
+    if (make_sole(attachment, &hold) < 0)
+        return NULL;
+    if (!block_read_shaped(&arena->view, hold.block, hold.word, &info))
+        return misuse_of_pointer(arena, "sbh_realloc", block), NULL;
+    if (info.kind == WRAPPER_STORAGE)
+        return FAIL_NULL(EINVAL, "a storage grows by itself, and cannot be resized");
+    if (info.kind && debug_check(arena, hold.block, &info, "sbh_realloc") < 0)
+        return NULL;
+
+    if (info.kind || arena->flags & SBH_DEBUG)
+        return move(arena, block, info.size, wish);
+    if (cookie_size(hold.word) != SIZE_LARGE)
+        return resize_small(attachment, &hold, wish);
+    return size <= room_load(&arena->view, hold.block).capacity
+               ? shrink_large(attachment, &hold, info.size, wish)
+               : grow_large(attachment, &hold, info.size, wish);
+}

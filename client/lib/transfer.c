@@ -1,0 +1,264 @@
+/* Sending and receiving: try, spin briefly, then sleep on the ring's futex. */
+#include <poll.h>
+
+#include "client/lib/channel.h"
+#include "client/lib/holding.h"
+#include "proto/futex.h"
+
+/* A peer that is stopped between changing the ring and waking us must not hold us up for ever. */
+#define RECHECK SECOND
+
+/* Spinning pays only while the peer has a core of its own, so a spin that fails is halved, and
+ * now and then the longest is tried again. That one outlasts a peer's waking up. */
+#define SPIN_MIN_NS 500U
+#define SPIN_MAX_NS 64000U
+#define SLEEPS_BETWEEN_PROBES 256
+#define PAUSES_MAX 16
+
+struct wait {
+    enum ring_side side;
+    int timeout_ms;
+    int64_t deadline, spin_end; /* 0 until the first failure */
+    uint32_t pauses;
+    uint32_t announced; /* the futex's value, once the ring has been tried again */
+    bool has_slept;
+};
+
+static void pause_briefly(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static void set_spin(sbh_channel *channel, enum ring_side side, uint32_t ns)
+{
+    atomic_store_explicit(&channel->spin_ns[side], MIN(MAX(ns, SPIN_MIN_NS), SPIN_MAX_NS),
+                          memory_order_relaxed);
+}
+
+static void begin_wait(sbh_channel *channel, struct wait *wait, int64_t now)
+{
+    uint32_t spin = channel->spin_ns[wait->side];
+    if (channel->sleeps % SLEEPS_BETWEEN_PROBES == 0)
+        spin = SPIN_MAX_NS;
+    wait->deadline = wait->timeout_ms < 0 ? INT64_MAX : now + wait->timeout_ms * MILLISECOND;
+    wait->spin_end = now + spin;
+    wait->pauses = 1;
+}
+
+static void end_wait(sbh_channel *channel, const struct wait *wait)
+{
+    if (wait->deadline && !wait->has_slept)
+        set_spin(channel, wait->side, SPIN_MAX_NS);
+}
+
+/* Returns 0 when the ring should be tried again, or else an errno. */
+static int wait_a_while(sbh_channel *channel, struct wait *wait)
+{
+    if (!wait->timeout_ms)
+        return EAGAIN;
+    int64_t now = now_ns();
+    if (!wait->deadline)
+        begin_wait(channel, wait, now);
+    if (now >= wait->deadline)
+        return EAGAIN;
+    if (now < wait->spin_end) {
+        /* Looking less and less often leaves the peer its cache lines. */
+        for (uint32_t pause = 0; pause < wait->pauses; pause++)
+            pause_briefly();
+        wait->pauses = MIN(2 * wait->pauses, (uint32_t)PAUSES_MAX);
+        return 0;
+    }
+    if (!wait->announced) {
+        wait->announced = ring_announce_sleep(&channel->ring, wait->side);
+        return 0;
+    }
+    if (!wait->has_slept) {
+        set_spin(channel, wait->side, channel->spin_ns[wait->side] / 2);
+        channel->sleeps++;
+    }
+    wait->has_slept = true;
+    uint32_t announced = wait->announced;
+    wait->announced = 0;
+    return futex_wait(&channel->ring.memory->asleep[wait->side], announced,
+                      MIN(wait->deadline - now, RECHECK));
+}
+
+static int fail_waiting(int error, enum ring_side side)
+{
+    if (error == EINTR)
+        return fail_with(EINTR, "a signal interrupted the wait on the channel");
+    return fail_with(EAGAIN, side == RING_SENDERS ? "the channel is full" : "the channel is empty");
+}
+
+static int fail_damaged(const sbh_channel *channel)
+{
+    return fail(EIO, "the ring of channel '%s' has been overwritten; close it everywhere to end it",
+                printable(channel->name).text);
+}
+
+static int fail_wrong_way(const sbh_channel *channel, int direction)
+{
+    if (direction == SBH_SEND && !channel->arena->is_writable)
+        return fail_read_only(channel->arena);
+    return fail_with(EBADF, direction == SBH_SEND ? "this end was opened with SBH_RECEIVE only"
+                                                  : "this end was opened with SBH_SEND only");
+}
+
+/* ---- Sending ---- */
+
+static void drop_oldest(sbh_channel *channel, struct attachment *attachment)
+{
+    struct hold oldest;
+    if (ring_receive(&channel->ring, &oldest, attachment->actor.id) != RING_DONE)
+        return;
+    atomic_fetch_add_explicit(&channel->ring.memory->dropped, 1, memory_order_relaxed);
+    drop_any_hold(attachment, &oldest);
+}
+
+ALWAYS_INLINE int sent(sbh_channel *channel)
+{
+    if (unlikely(atomic_load(&channel->ring.memory->watcher_count)))
+        channel_wake_watchers(channel);
+    return 0;
+}
+
+/* Deals with a send that did not go through. 0 if it should be tried again. */
+static int recover_send(sbh_channel *channel, enum ring_result result, struct wait *wait)
+{
+    struct attachment *attachment = channel_attachment(channel);
+    if (!attachment)
+        return -1;
+    if (channel_side_has_left(channel, RING_RECEIVERS))
+        return fail_with(EPIPE, "every receiver has left the channel");
+    if (result == RING_DAMAGED)
+        return fail_damaged(channel);
+    if (result == RING_BLOCKED && channel->flags & SBH_DROP_OLDEST) {
+        drop_oldest(channel, attachment);
+    } else if (result == RING_BLOCKED) {
+        int error = wait_a_while(channel, wait);
+        return error ? fail_waiting(error, RING_SENDERS) : 0;
+    }
+    return 0;
+}
+
+__attribute__((noinline)) static int send_slowly(sbh_channel *channel, struct cache *cache,
+                                                 const void *block, int timeout_ms,
+                                                 enum ring_result result)
+{
+    struct wait wait = {.side = RING_SENDERS, .timeout_ms = timeout_ms};
+    struct hold hold;
+    do {
+        int failed = recover_send(channel, result, &wait);
+        int error = errno;
+        if (find_own_hold(cache, block, "sbh_send", &hold) < 0)
+            return -1;
+        if (failed) {
+            gain(cache->attachment, &hold);
+            return errno = error, -1;
+        }
+        result = ring_send(&channel->ring, &hold, cache->attachment->actor.id);
+    } while (result != RING_DONE);
+    end_wait(channel, &wait);
+    return sent(channel);
+}
+
+int sbh_send(sbh_channel *channel, const void *block, int timeout_ms)
+{
+    struct attachment *attachment = channel_attachment(channel);
+    if (unlikely(!attachment))
+        return -1;
+    if (unlikely(!(channel->flags & SBH_SEND)))
+        return fail_wrong_way(channel, SBH_SEND);
+    LIBRARY_SCOPE(channel->arena);
+    struct cache *cache = cache_of(channel->arena);
+    struct hold hold;
+    if (unlikely(!cache || find_own_hold(cache, block, "sbh_send", &hold) < 0))
+        return -1;
+    prepare_to_pass(cache, &hold);
+    enum ring_result result = unlikely(channel_side_has_left(channel, RING_RECEIVERS))
+                                  ? RING_CONTENDED
+                                  : ring_send(&channel->ring, &hold, attachment->actor.id);
+    return likely(result == RING_DONE) ? sent(channel)
+                                       : send_slowly(channel, cache, block, timeout_ms, result);
+}
+
+/* ---- Receiving ---- */
+
+static int fail_ended(const sbh_channel *channel)
+{
+    struct ring_ends senders = atomic_load(&channel->ring.memory->ends[RING_SENDERS]);
+    return senders.died
+               ? fail_with(ECONNABORTED, "a sender ended without closing the channel, which is empty")
+               : fail_with(EPIPE, "every sender has closed the channel, which is empty");
+}
+
+/* A read-only attachment cannot take a hold, so the daemon does, and it waits on a descriptor. */
+static void *receive_through_daemon(sbh_channel *channel, int timeout_ms)
+{
+    for (int64_t deadline = deadline_after(timeout_ms);;) {
+        struct wire_packet request = channel_request(channel, WIRE_CHANNEL_RECEIVE);
+        struct wire_packet reply = {0};
+        channel_drain_watcher(channel);
+        bool has_ended = channel_side_has_left(channel, RING_SENDERS);
+        if (attachment_call(channel->attachment, &request, &reply) < 0)
+            return NULL;
+        if (reply.message.body.block.offset)
+            return pinned_pointer(channel->attachment, &reply);
+        if (has_ended)
+            return fail_ended(channel), NULL;
+        int64_t left = deadline - now_ns();
+        if (left <= 0)
+            return fail_waiting(EAGAIN, RING_RECEIVERS), NULL;
+        struct pollfd watcher = {.fd = sbh_channel_fd(channel), .events = POLLIN};
+        if (watcher.fd < 0)
+            return NULL;
+        if (poll(&watcher, 1, (int)(MIN(left, 4 * RECHECK) / MILLISECOND) + 1) < 0 && errno == EINTR)
+            return fail_waiting(EINTR, RING_RECEIVERS), NULL;
+    }
+}
+
+__attribute__((noinline)) static void *receive_slowly(sbh_channel *channel, int timeout_ms,
+                                                      enum ring_result result)
+{
+    struct wait wait = {.side = RING_RECEIVERS, .timeout_ms = timeout_ms};
+    struct attachment *attachment = channel->attachment;
+    struct hold hold;
+    while (result != RING_DONE) {
+        if (result == RING_DAMAGED)
+            return fail_damaged(channel), NULL;
+        /* The end counts only if the ring is still empty after it. */
+        bool has_ended = channel_side_has_left(channel, RING_SENDERS);
+        if (is_destroyed(attachment))
+            return fail_destroyed(channel->arena), NULL;
+        int error = result == RING_BLOCKED && !has_ended ? wait_a_while(channel, &wait) : 0;
+        if (error == EAGAIN && channel->watcher.inode)
+            channel_rearm_watcher(channel);
+        if (error)
+            return fail_waiting(error, RING_RECEIVERS), NULL;
+        result = ring_receive(&channel->ring, &hold, attachment->actor.id);
+        if (result == RING_BLOCKED && has_ended)
+            return fail_ended(channel), NULL;
+    }
+    end_wait(channel, &wait);
+    return gain(attachment, &hold);
+}
+
+void *sbh_receive(sbh_channel *channel, int timeout_ms)
+{
+    struct attachment *attachment = channel_attachment(channel);
+    if (unlikely(!attachment))
+        return NULL;
+    if (unlikely(!(channel->flags & SBH_RECEIVE)))
+        return fail_wrong_way(channel, SBH_RECEIVE), NULL;
+    if (unlikely(!channel->arena->is_writable))
+        return receive_through_daemon(channel, timeout_ms);
+    LIBRARY_SCOPE(channel->arena);
+    struct hold hold;
+    enum ring_result result = ring_receive(&channel->ring, &hold, attachment->actor.id);
+    return likely(result == RING_DONE) ? gain(attachment, &hold)
+                                       : receive_slowly(channel, timeout_ms, result);
+}
