@@ -114,7 +114,8 @@ static int serve_command(const struct arguments *arguments)
     char folder[80];
     char path[sizeof folder + sizeof "/sbhd.sock"];
     /* A socket's path is short, and must mean the same after the command changes directory. */
-    bool parent_fits = parent && parent[0] == '/' && strlen(parent) + sizeof "/sbhd.XXXXXX" <= sizeof folder;
+    bool parent_fits =
+        parent && parent[0] == '/' && strlen(parent) + sizeof "/sbhd.XXXXXX" <= sizeof folder;
     (void)snprintf(folder, sizeof folder, "%s/sbhd.XXXXXX", parent_fits ? parent : P_tmpdir);
     if (!mkdtemp(folder)) {
         log_line("cannot make a folder for the socket, %s: %s", printable(folder).text,

@@ -29,10 +29,10 @@ struct wrapper {
 
 struct sbh_storage {
     struct wrapper wrapper;
-    uint64_t top, end;  /* the room left in the current chunk; both 0 while it is empty */
-    uint64_t current;   /* chunk, or 0 */
-    uint64_t chunks;    /* the first one, or part_end() */
-    uint64_t first;     /* allocation, or 0 */
+    uint64_t top, end; /* the room left in the current chunk; both 0 while it is empty */
+    uint64_t current;  /* chunk, or 0 */
+    uint64_t chunks;   /* the first one, or part_end() */
+    uint64_t first;    /* allocation, or 0 */
     uint64_t chunk_size;
     uint32_t family;
 };

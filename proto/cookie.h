@@ -139,8 +139,8 @@ ALWAYS_INLINE uint64_t large_room_at(uint64_t block)
 
 static inline void room_store(const struct view *view, uint64_t block, struct room room)
 {
-    uint64_t fields =
-        room.capacity / LARGE_GRANULE | (uint64_t)room.alignment_shift << ROOM_CAPACITY_BITS;
+    uint64_t fields = room.capacity / LARGE_GRANULE | (uint64_t)room.alignment_shift
+                                                          << ROOM_CAPACITY_BITS;
     word_store(view, large_room_at(block), seal(view, large_room_at(block), fields));
 }
 

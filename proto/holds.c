@@ -153,8 +153,8 @@ ALWAYS_INLINE enum scan_result scan(struct chain *chain, struct query query, uin
             uint64_t word = word_load(chain->view, at);
             if (!slot_matches(chain, slot, word, query))
                 continue;
-            *found = (struct hold){chain->block, at,            word,
-                                   chain->root,  chain->family, chain->first_index + slot};
+            *found = (struct hold){
+                chain->block, at, word, chain->root, chain->family, chain->first_index + slot};
             return SCAN_FOUND;
         }
     }
@@ -266,9 +266,9 @@ static uint64_t table_create(struct actor *actor, struct table_source source, ui
         atomic_store_explicit(&table->cursors[search], 0, memory_order_relaxed);
     for (uint32_t slot = 0, slots = slots_at(depth); slot < slots; slot++)
         table->slots[slot] = slot_word(view, offset, slot, STATE_FREE, 0, family);
-    part_init(actor, offset,
-              (struct part){block, part_end(view, family), family, PART_HOLD_TABLE,
-                            (uint16_t)depth});
+    part_init(
+        actor, offset,
+        (struct part){block, part_end(view, family), family, PART_HOLD_TABLE, (uint16_t)depth});
     return offset;
 }
 

@@ -33,12 +33,12 @@ enum wire_op {
     WIRE_RESUME, /* attachment: this connection replaces one that was lost */
 
     /* These act on the attachment's arena. */
-    WIRE_LEASE,   /* lease; tail: offsets of surplus blocks -> lease; tail: wire_run */
-    WIRE_RESIZE,  /* block */
-    WIRE_SYNC,    /* drops the pins that were released through the token */
-    WIRE_PUBLISH, /* block, flags; tail: name */
-    WIRE_LOOKUP,  /* tail: name -> block, pinned */
-    WIRE_UNLINK,  /* tail: name */
+    WIRE_LEASE,           /* lease; tail: offsets of surplus blocks -> lease; tail: wire_run */
+    WIRE_RESIZE,          /* block */
+    WIRE_SYNC,            /* drops the pins that were released through the token */
+    WIRE_PUBLISH,         /* block, flags; tail: name */
+    WIRE_LOOKUP,          /* tail: name -> block, pinned */
+    WIRE_UNLINK,          /* tail: name */
     WIRE_CHANNEL_OPEN,    /* channel, flags; tail: name -> channel */
     WIRE_CHANNEL_CLOSE,   /* channel */
     WIRE_CHANNEL_WATCH,   /* channel -> channel; fd: the socket to poll */
@@ -75,7 +75,7 @@ enum wire_open_fd { WIRE_FD_FAMILY_TOKEN, WIRE_FD_OWN_TOKEN, WIRE_FD_ARENA };
 #define WIRE_DISOWNED 0x20000U
 #define WIRE_CONFIRMED 0x40000U /* without it, only count */
 #define WIRE_HAS_MODE 0x80000U
-#define WIRE_ZEROED 0x100000U   /* of a lease: its payloads read as zeros */
+#define WIRE_ZEROED 0x100000U    /* of a lease: its payloads read as zeros */
 #define WIRE_OWN_HOLDS 0x200000U /* of WIRE_LIST_BLOCKS: only what this attachment holds */
 
 struct wire_arena_name {
@@ -159,11 +159,11 @@ struct wire_arena {
 
 struct wire_client {
     uint32_t record_size;
-    uint32_t id;    /* as in wire_block.holder */
-    uint32_t pid;   /* in the daemon's namespace; 0 if it is not visible there */
+    uint32_t id;  /* as in wire_block.holder */
+    uint32_t pid; /* in the daemon's namespace; 0 if it is not visible there */
     uint32_t uid;
-    uint32_t flags; /* SBH_RDONLY, SBH_DEBUG */
-    uint32_t gone;  /* the process ended, and children that it forked keep its holds */
+    uint32_t flags;        /* SBH_RDONLY, SBH_DEBUG */
+    uint32_t gone;         /* the process ended, and children that it forked keep its holds */
     uint64_t leased_bytes; /* what client_limit bounds */
     uint64_t misuses;
     char command[]; /* as the client stated it */
@@ -265,11 +265,11 @@ enum wire_side { WIRE_FROM_CLIENT, WIRE_FROM_DAEMON };
 
 enum wire_status {
     WIRE_OK,
-    WIRE_NOTHING,   /* no packet is waiting */
-    WIRE_CLOSED,    /* the peer hung up */
+    WIRE_NOTHING, /* no packet is waiting */
+    WIRE_CLOSED,  /* the peer hung up */
     WIRE_MALFORMED,
-    WIRE_MISMATCH,  /* the message's version and pointer_bits tell how */
-    WIRE_NO_FDS,    /* valid, but this process could not take the descriptors */
+    WIRE_MISMATCH, /* the message's version and pointer_bits tell how */
+    WIRE_NO_FDS,   /* valid, but this process could not take the descriptors */
 };
 
 /* Stamps the version and sends. Never blocks or raises SIGPIPE. Returns 0 or an errno. */

@@ -72,10 +72,10 @@ __attribute__((noinline)) static void *allocate_large(sbh_arena *arena, size_t s
                                                       struct cache *cache, const void *caller)
 {
     const struct view *view = &arena->view;
-    uint64_t block = likely(size <= ARENA_LIMIT_MAX)
-                         ? pop(arena, &cache->bins[large_class(large_capacity(size))], SIZE_LARGE,
-                               SIZE_LARGE)
-                         : 0;
+    uint64_t block =
+        likely(size <= ARENA_LIMIT_MAX)
+            ? pop(arena, &cache->bins[large_class(large_capacity(size))], SIZE_LARGE, SIZE_LARGE)
+            : 0;
     if (likely(block && room_load(view, block).capacity >= size)) {
         word_store(view, large_size_at(block), size);
         touch(cache->attachment, block);

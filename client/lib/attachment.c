@@ -74,7 +74,8 @@ static int map_reply(struct attachment *attachment, const struct wire_packet *re
         map_shared(NULL, sizeof(struct token), writable, reply->fds[WIRE_FD_OWN_TOKEN]);
     void *base = arena->view.base;
     if (attachment->token && attachment->family_token && !base)
-        base = map_arena(span, arena->is_writable ? writable : PROT_READ, reply->fds[WIRE_FD_ARENA]);
+        base =
+            map_arena(span, arena->is_writable ? writable : PROT_READ, reply->fds[WIRE_FD_ARENA]);
     if (!attachment->token || !attachment->family_token || !base)
         return fail(ENOMEM,
                     "cannot map the %s of addresses that arena '%s' takes (%s); is RLIMIT_AS set?",

@@ -190,7 +190,8 @@ static bool stays(const struct view *view, uint64_t entry, const struct allocati
     return capacity < wanted->size && large_class(capacity) == wanted->class.index;
 }
 
-static uint64_t claim_from_bin(struct cache *cache, struct bin *bin, const struct allocation *wanted)
+static uint64_t claim_from_bin(struct cache *cache, struct bin *bin,
+                               const struct allocation *wanted)
 {
     for (uint64_t *place = bin->top; place > bin->base;) {
         uint64_t entry = *--place;

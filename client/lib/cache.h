@@ -117,7 +117,7 @@ void cache_push(struct cache *cache, struct size_class class, uint64_t entry);
 
 struct allocation {
     uint64_t size;
-    uint64_t capacity;  /* of a large block; 0 for a small one */
+    uint64_t capacity; /* of a large block; 0 for a small one */
     struct size_class class;
     bool only_cached; /* do not ask the daemon */
     bool is_zeroed;   /* set if the block is fresh from the OS */

@@ -16,7 +16,8 @@ struct wire_packet channel_request(const sbh_channel *channel, enum wire_op op)
     return request;
 }
 
-static int open_end(sbh_channel *channel, struct attachment *attachment, uint64_t capacity, int flags)
+static int open_end(sbh_channel *channel, struct attachment *attachment, uint64_t capacity,
+                    int flags)
 {
     const struct view *view = &channel->arena->view;
     struct wire_packet request = {.message = {.op = WIRE_CHANNEL_OPEN, .flags = (uint32_t)flags}};

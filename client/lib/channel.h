@@ -35,7 +35,8 @@ struct attachment *channel_reopen(sbh_channel *channel);
 ALWAYS_INLINE struct attachment *channel_attachment(sbh_channel *channel)
 {
     struct attachment *attachment = likely(channel) ? channel->attachment : NULL;
-    return likely(attachment && attachment == channel->arena->attachment && !is_destroyed(attachment))
+    return likely(attachment && attachment == channel->arena->attachment &&
+                  !is_destroyed(attachment))
                ? attachment
                : channel_reopen(channel);
 }

@@ -36,7 +36,8 @@ static int dial(const struct connection *connection, int *dialled)
     const struct timeval look = {.tv_usec = LOOK_EVERY_US};
     if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &look, sizeof look) == 0 &&
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &look, sizeof look) == 0 &&
-        connect(fd, (const struct sockaddr *)&connection->address, sizeof connection->address) == 0) {
+        connect(fd, (const struct sockaddr *)&connection->address, sizeof connection->address) ==
+            0) {
         *dialled = fd;
         return 0;
     }
@@ -220,7 +221,8 @@ static enum attempt exchange(struct connection *connection, struct wire_packet *
     enum attempt result;
     /* A daemon that is killed before it has stored a new connection loses it, having done nothing
      * for it yet. An attachment's is lost only if the program closed it, or the daemon stopped. */
-    for (int tries = 0; (result = attempt(connection, request, reply, &deadline)) == LOST; tries++) {
+    for (int tries = 0; (result = attempt(connection, request, reply, &deadline)) == LOST;
+         tries++) {
         deadline = deadline ? deadline : now_ns() + PATIENCE;
         if (tries)
             usleep(RETRY_AFTER_US);

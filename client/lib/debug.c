@@ -45,7 +45,8 @@ void *debug_allocate(struct cache *cache, const struct wish *wish)
 {
     sbh_arena *arena = cache->attachment->arena;
     const struct view *view = &arena->view;
-    uint64_t alignment = MAX(wish->alignment, wish->size > SMALL_MAX ? LARGE_GRANULE : SMALL_GRANULE);
+    uint64_t alignment =
+        MAX(wish->alignment, wish->size > SMALL_MAX ? LARGE_GRANULE : SMALL_GRANULE);
     uint64_t lead = round_up(sizeof(struct wrapper) + LEAD_BEFORE, alignment);
     uint64_t outer = lead + wish->size + GUARD_BYTES;
     struct allocation allocation = allocation_for(outer, 0, alignment);
@@ -116,8 +117,9 @@ static void shorten_quarantine(struct attachment *attachment, size_t blocks)
     for (;;) {
         pthread_mutex_lock(&attachment->lock);
         struct quarantine *quarantine = attachment->quarantine;
-        bool is_over = quarantine && (quarantine->count > blocks ||
-                                      (quarantine->count > 1 && quarantine->bytes > QUARANTINE_BYTES));
+        bool is_over =
+            quarantine && (quarantine->count > blocks ||
+                           (quarantine->count > 1 && quarantine->bytes > QUARANTINE_BYTES));
         struct quarantined oldest = {0};
         if (is_over) {
             oldest = quarantine->blocks[quarantine->first++ % QUARANTINE_BLOCKS];
@@ -153,14 +155,15 @@ UNSANITIZED bool debug_free(struct attachment *attachment, const struct hold *so
     if (!block_read_shaped(view, sole->block, sole->word, &info) || info.kind != WRAPPER_DEBUG)
         return false;
     memset(view_at(view, sole->block + info.lead), FILL_FREED, info.size);
-    atomic_thread_fence(memory_order_release); /* the daemon checks the fill once it sees the kind */
+    atomic_thread_fence(
+        memory_order_release); /* the daemon checks the fill once it sees the kind */
     ((volatile struct wrapper *)view_at(view, sole->block))->kind = WRAPPER_FREED;
     if (attachment->arena->is_annotated)
         annotate_free(attachment->arena, sole);
 
-    struct quarantined freed = {entry_for(sole->block, mark_load(view, sole->block)),
-                                seal(view, sole->at, fields_of(sole->word, STATE_FREE, FREE_CACHED)),
-                                info.size};
+    struct quarantined freed = {
+        entry_for(sole->block, mark_load(view, sole->block)),
+        seal(view, sole->at, fields_of(sole->word, STATE_FREE, FREE_CACHED)), info.size};
     word_store(view, sole->at, freed.cookie);
     touch(attachment, sole->block);
     if (!enter_quarantine(attachment, freed))

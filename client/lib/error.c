@@ -50,7 +50,8 @@ int fail_for_memory(void)
 
 int check_flags(int flags, int known, const char *call)
 {
-    return flags & ~known ? fail(EINVAL, "%s does not take the flags %#x", call, flags & ~known) : 0;
+    return flags & ~known ? fail(EINVAL, "%s does not take the flags %#x", call, flags & ~known)
+                          : 0;
 }
 
 const char *sbh_last_error(void)

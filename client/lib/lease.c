@@ -58,8 +58,9 @@ static void write_cookies(const struct actor *actor, const struct lease *lease)
     for (size_t run = 0; run < lease->run_count; run++) {
         uint64_t block = lease->runs[run].offset;
         if (size_field == SIZE_LARGE) {
-            room_store(view, block,
-                       (struct room){lease->capacity, lease->class.alignment + PLAIN_ALIGNMENT_SHIFT});
+            room_store(
+                view, block,
+                (struct room){lease->capacity, lease->class.alignment + PLAIN_ALIGNMENT_SHIFT});
             word_store(view, large_size_at(block), 0);
         }
         for (uint64_t i = 0; i < lease->runs[run].count; i++) {

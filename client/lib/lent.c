@@ -2,8 +2,8 @@
 
 #define LISTED_MAX ((size_t)1 << 20) /* in each list; older ones are left to the sweep */
 #define HARVEST_MAX 256
-#define LOOK_AHEAD 2     /* past one that is still out, in a harvest */
-#define SEARCH_MAX 2048  /* costs about as much as a lease */
+#define LOOK_AHEAD 2    /* past one that is still out, in a harvest */
+#define SEARCH_MAX 2048 /* costs about as much as a lease */
 #define PREFETCH_AHEAD 8
 
 enum whereabouts { STILL_OUT, BACK, FORGOTTEN };
@@ -19,7 +19,8 @@ static enum whereabouts recall(struct cache *cache, struct size_class class, uin
     uint64_t shape = shape_of(class_size_field(class), actor->id);
     /* The swap makes sure that a block which is listed twice comes back once. */
     if (cookie == seal(view, at, fields_of(shape, STATE_FREE, FREE_RETURNED)))
-        return word_swap(view, at, cookie, seal(view, at, fields_of(shape, STATE_FREE, FREE_CACHED)))
+        return word_swap(view, at, cookie,
+                         seal(view, at, fields_of(shape, STATE_FREE, FREE_CACHED)))
                    ? BACK
                    : FORGOTTEN;
     enum state state = cookie_state(cookie);

@@ -81,8 +81,9 @@ int misuse_of_pointer(sbh_arena *arena, const char *call, const void *pointer)
     uint64_t block = block_behind(view, offset);
     uint64_t cookie = word_load(view, cookie_at(block));
     struct block_info info = {0};
-    bool is_known = cookie_state(cookie) == STATE_FREE ? block_read_shaped(view, block, cookie, &info)
-                                                       : block_read(view, block, &info);
+    bool is_known = cookie_state(cookie) == STATE_FREE
+                        ? block_read_shaped(view, block, cookie, &info)
+                        : block_read(view, block, &info);
     bool is_debug = is_known && info.lead && block + info.lead == offset;
     return misuse(arena, "%s(%p) in arena '%s': %s%s%s", call, pointer, arena->name,
                   why_not_held(view, is_debug ? block : offset, strcmp(call, "sbh_free") == 0),

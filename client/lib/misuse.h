@@ -10,7 +10,8 @@ __attribute__((cold, format(printf, 1, 2))) void report_line(const char *format,
 __attribute__((cold, format(printf, 2, 3))) int misuse(sbh_arena *arena, const char *format, ...);
 
 /* The same, having worked out why `call` found no hold on `pointer`. */
-__attribute__((cold)) int misuse_of_pointer(sbh_arena *arena, const char *call, const void *pointer);
+__attribute__((cold)) int misuse_of_pointer(sbh_arena *arena, const char *call,
+                                            const void *pointer);
 
 /* "block #7 of 100 bytes, allocated at main.c:12", for a debug block. */
 struct block_text {

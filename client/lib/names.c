@@ -33,7 +33,8 @@ int sbh_publish(sbh_arena *arena, const char *name, const void *block, int flags
 {
     struct wire_packet request = {.message = {.op = WIRE_PUBLISH, .flags = (uint32_t)flags}};
     struct cache *cache = cache_of(arena);
-    if (!cache || check_flags(flags, SBH_REPLACE, "sbh_publish") < 0 || put_name(&request, name) < 0)
+    if (!cache || check_flags(flags, SBH_REPLACE, "sbh_publish") < 0 ||
+        put_name(&request, name) < 0)
         return -1;
     LIBRARY_SCOPE(arena);
     for (int tries = 1;; tries++) {

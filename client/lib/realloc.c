@@ -33,7 +33,8 @@ static void *set_size(struct attachment *attachment, const struct hold *hold, ui
     if (cookie_size(hold->word) == SIZE_LARGE)
         word_store(view, large_size_at(hold->block), size);
     else
-        word_store(view, hold->at, seal(view, hold->at, (hold->word & FIELDS_MASK & ~SIZE_MASK) | size));
+        word_store(view, hold->at,
+                   seal(view, hold->at, (hold->word & FIELDS_MASK & ~SIZE_MASK) | size));
     touch(attachment, hold->block);
     if (unlikely(attachment->arena->is_annotated))
         annotate_resize(attachment->arena, hold->block);

@@ -56,7 +56,8 @@ static bool name_function(struct image image, uint64_t address, const char *modu
         for (size_t j = 0; symbols && names && j < table->sh_size / sizeof *symbols; j++) {
             const Elf64_Sym *symbol = &symbols[j];
             if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-                address - 1 - symbol->st_value >= symbol->st_size || symbol->st_name >= strings->sh_size)
+                address - 1 - symbol->st_value >= symbol->st_size ||
+                symbol->st_name >= strings->sh_size)
                 continue;
             int room = (int)MIN(strings->sh_size - symbol->st_name, UINT64_C(60));
             (void)snprintf(site, SITE_MAX, "%.28s(%.*s+%#x)", module, room, names + symbol->st_name,
@@ -133,6 +134,7 @@ void site_describe(const void *caller, char site[SITE_MAX])
     /* Of a long path, the end says most. */
     const size_t room = SITE_MAX - sizeof ":-2147483648";
     size_t length = strlen(next_file);
-    (void)snprintf(site, SITE_MAX, "%s:%d", next_file + (length > room ? length - room : 0), next_line);
+    (void)snprintf(site, SITE_MAX, "%s:%d", next_file + (length > room ? length - room : 0),
+                   next_line);
     next_file = NULL;
 }

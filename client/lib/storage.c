@@ -88,10 +88,10 @@ static uint64_t add_chunk(struct cache *cache, sbh_storage *storage, uint64_t li
     struct attachment *attachment = cache->attachment;
     sbh_arena *arena = attachment->arena;
     const struct view *view = &arena->view;
-    uint64_t size = round_up(MAX(storage->chunk_size, sizeof(struct chunk) + needed), STORAGE_ALIGNMENT);
+    uint64_t size =
+        round_up(MAX(storage->chunk_size, sizeof(struct chunk) + needed), STORAGE_ALIGNMENT);
     struct allocation allocation = allocation_for(size, 0, 0);
-    uint64_t chunk = size <= ARENA_LIMIT_MAX ? cache_allocate(cache, &allocation)
-                                             : (fail_too_large(arena, size), 0);
+    uint64_t chunk = cache_allocate(cache, &allocation);
     if (!chunk)
         return 0;
     lent_note(cache, chunk, word_load(view, cookie_at(chunk)));
@@ -104,8 +104,9 @@ static uint64_t add_chunk(struct cache *cache, sbh_storage *storage, uint64_t li
     bool replaces = is_chunk(arena, storage, old);
     chunk_at(arena, chunk)->size = size;
     part_init(&attachment->actor, chunk,
-              (struct part){offset_in(arena, storage), replaces ? chunk_at(arena, old)->part.next : old,
-                            storage->family, PART_CHUNK, 0});
+              (struct part){offset_in(arena, storage),
+                            replaces ? chunk_at(arena, old)->part.next : old, storage->family,
+                            PART_CHUNK, 0});
     word_store(view, link, chunk);
     part_unpin(view, chunk);
     storage->wrapper.size += size - (replaces ? chunk_at(arena, old)->size : 0);
@@ -164,9 +165,11 @@ __attribute__((noinline)) static void *allocate_slowly(sbh_arena *arena, sbh_sto
 /* An empty or freed storage has no room, so the slow path sees every first allocation. */
 ALWAYS_INLINE void *bump(sbh_arena *arena, sbh_storage *storage, uint64_t alignment, uint64_t size)
 {
-    if (likely(arena && arena->is_writable && view_may_hold(&arena->view, offset_in(arena, storage)) &&
+    if (likely(arena && arena->is_writable &&
+               view_may_hold(&arena->view, offset_in(arena, storage)) &&
                storage->wrapper.kind == WRAPPER_STORAGE)) {
-        uint64_t start = alignment > STORAGE_ALIGNMENT ? round_up(storage->top, alignment) : storage->top;
+        uint64_t start =
+            alignment > STORAGE_ALIGNMENT ? round_up(storage->top, alignment) : storage->top;
         if (likely(start < storage->end && size - 1 < storage->end - start)) {
             storage->top = start + round_up(size, STORAGE_ALIGNMENT);
             return view_at(&arena->view, start);

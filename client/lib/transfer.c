@@ -191,9 +191,9 @@ int sbh_send(sbh_channel *channel, const void *block, int timeout_ms)
 static int fail_ended(const sbh_channel *channel)
 {
     struct ring_ends senders = atomic_load(&channel->ring.memory->ends[RING_SENDERS]);
-    return senders.died
-               ? fail_with(ECONNABORTED, "a sender ended without closing the channel, which is empty")
-               : fail_with(EPIPE, "every sender has closed the channel, which is empty");
+    return senders.died ? fail_with(ECONNABORTED,
+                                    "a sender ended without closing the channel, which is empty")
+                        : fail_with(EPIPE, "every sender has closed the channel, which is empty");
 }
 
 /* A read-only attachment cannot take a hold, so the daemon does, and it waits on a descriptor. */
@@ -216,7 +216,8 @@ static void *receive_through_daemon(sbh_channel *channel, int timeout_ms)
         struct pollfd watcher = {.fd = sbh_channel_fd(channel), .events = POLLIN};
         if (watcher.fd < 0)
             return NULL;
-        if (poll(&watcher, 1, (int)(MIN(left, 4 * RECHECK) / MILLISECOND) + 1) < 0 && errno == EINTR)
+        if (poll(&watcher, 1, (int)(MIN(left, 4 * RECHECK) / MILLISECOND) + 1) < 0 &&
+            errno == EINTR)
             return fail_waiting(EINTR, RING_RECEIVERS), NULL;
     }
 }

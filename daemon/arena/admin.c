@@ -78,9 +78,9 @@ enum outcome admin_settle(struct arena *arena, uint32_t work, uint64_t *ticket)
 {
     struct attachment *attachment;
     if (!*ticket)
-        LIST_FOREACH (attachment, &arena->attachments, in_arena)
-            if (!attachment->session)
-                attachment_examine(attachment);
+        LIST_FOREACH(attachment, &arena->attachments, in_arena)
+    if (!attachment->session)
+        attachment_examine(attachment);
     return sweep_wait(arena, work, ticket);
 }
 
@@ -113,7 +113,8 @@ static enum outcome create(const struct credentials *who, const struct wire_mess
     if (!arena_name_is_valid(name.name))
         return refuse(EINVAL, "an arena's name is 1 to %d of A-Za-z0-9._-", ARENA_NAME_MAX);
     if (who->uid != 0 && who->uid != name.owner)
-        return refuse(EACCES, "uid %u may not create an arena for uid %u; only that user and root may",
+        return refuse(EACCES,
+                      "uid %u may not create an arena for uid %u; only that user and root may",
                       who->uid, name.owner);
     struct arena_settings settings = {who->gid, DEFAULT_MODE, lifetime, arena_default_limit(), 0};
     if (amend(who, request, &settings) != DONE)
@@ -129,9 +130,9 @@ static enum outcome find_settled(const struct wire_arena_name *name, uint64_t *t
     if (!*found || (*found)->books->settings.lifetime == WIRE_UNTIL_DESTROYED)
         return DONE;
     const struct attachment *attachment;
-    LIST_FOREACH (attachment, &(*found)->attachments, in_arena)
-        if (attachment->session)
-            return DONE;
+    LIST_FOREACH(attachment, &(*found)->attachments, in_arena)
+    if (attachment->session)
+        return DONE;
     return admin_settle(*found, 0, ticket);
 }
 
@@ -164,7 +165,8 @@ enum outcome admin_open(const struct credentials *who, const struct wire_message
         return refuse_missing(&name);
     if (*created)
         return create(who, request,
-                      request->flags & SBH_TEMPORARY ? WIRE_WHILE_ATTACHED : WIRE_WHILE_USED, opened);
+                      request->flags & SBH_TEMPORARY ? WIRE_WHILE_ATTACHED : WIRE_WHILE_USED,
+                      opened);
     if (check_right(who, *opened, request->flags & SBH_RDONLY ? RIGHT_READ : RIGHT_WRITE) != DONE)
         return REFUSED;
     return request->flags & SBH_EXCL ? refuse_existing(*opened) : check_options(request, *opened);
@@ -222,13 +224,14 @@ void admin_announce_destruction(struct arena *arena)
 {
     const struct view *view = arena_view(arena);
     struct attachment *attachment;
-    LIST_FOREACH (attachment, &arena->attachments, in_arena)
-        atomic_store(&attachment->token->destroyed, true);
+    LIST_FOREACH(attachment, &arena->attachments, in_arena)
+    atomic_store(&attachment->token->destroyed, true);
     /* With every mark stale and warm, no fast path gets by without looking at the token. */
     uint64_t top = heap_usage(arena->heap).top;
     for (uint64_t window = view->start >> WINDOW_SHIFT; window << WINDOW_SHIFT < top; window++) {
         _Atomic uint16_t *mark = mark_of_window(view, window);
-        atomic_store(mark, mark_with_heat((uint16_t)(atomic_load(mark) + MARK_GENERATION), HEAT_WARM));
+        atomic_store(mark,
+                     mark_with_heat((uint16_t)(atomic_load(mark) + MARK_GENERATION), HEAT_WARM));
     }
     channels_announce_all(arena);
     names_wake_all(arena);

@@ -103,9 +103,9 @@ static void arena_enter(struct arena *arena)
     arena->heap = arena->store.area;
     for (uint32_t table = 0; table < ARENA_TABLES; table++)
         arena->tables[table] = books_table(&arena->store, table, &arena->books->tables[table]);
-    arena->actor = (struct actor){
-        view_of(arena->memory.base, arena->memory.size, arena->books->secret), HOLDER_DAEMON,
-        daemon_free};
+    arena->actor =
+        (struct actor){view_of(arena->memory.base, arena->memory.size, arena->books->secret),
+                       HOLDER_DAEMON, daemon_free};
     arena->actor.view.is_block = is_block;
     arena->actor.view.is_committed = is_committed;
 
@@ -204,8 +204,8 @@ uint64_t arena_books_bytes(const struct arena *arena)
     struct heap_usage heap = heap_usage(arena->heap);
     struct heap_usage records = heap_usage(arena->store.records.heap);
     uint64_t marks = round_up((heap.top >> WINDOW_SHIFT) * sizeof(uint16_t), PAGE_BYTES);
-    uint64_t headers = 2 * PAGE_BYTES + round_down(arena->books->id_end * sizeof(struct id_books),
-                                                   PAGE_BYTES);
+    uint64_t headers =
+        2 * PAGE_BYTES + round_down(arena->books->id_end * sizeof(struct id_books), PAGE_BYTES);
     uint64_t bytes = headers + marks + heap.books + records.committed + records.books;
     for (uint32_t table = 0; table < ARENA_TABLES; table++)
         bytes += table_bytes(&arena->tables[table]);

@@ -26,7 +26,7 @@ struct pass {
     uint64_t ticket; /* the oldest that it serves */
     uint64_t cursor;
     uint64_t channel, position, position_end; /* how far it has got in a ring */
-    bool deserted;     /* nobody has been attached since it began */
+    bool deserted;                            /* nobody has been attached since it began */
     bool saw_heat;
     uint64_t doomed[HOLDER_IDS / 64]; /* the ids that had ended when it began */
     uint64_t doomed_holders;          /* the same, as in struct census */
@@ -59,9 +59,9 @@ struct arena {
     struct attachment_list attachments; /* ended ones too, while something maps their tokens */
     struct attachment_list leasing;     /* those with a pending lease */
     LIST_HEAD(, obituary) obituaries;
-    uint64_t charged;                   /* bytes, to its owner */
-    uint64_t addresses;                 /* GiB, likewise */
-    uint64_t emptied[2];                /* of its memory and its books, once deleted */
+    uint64_t charged;    /* bytes, to its owner */
+    uint64_t addresses;  /* GiB, likewise */
+    uint64_t emptied[2]; /* of its memory and its books, once deleted */
 
     struct census *windows;
     struct census total;
@@ -104,7 +104,8 @@ void arena_empty_some(struct arena *arena);
 
 uint64_t arena_books_bytes(const struct arena *arena);
 
-/* Updates the owner's charge, the peak and the header's top, after the heap or the books changed. */
+/* Updates the owner's charge, the peak and the header's top, after the heap or the books changed.
+ */
 void arena_recharge(struct arena *arena);
 
 enum bound { BOUND_ARENA, BOUND_USER, BOUND_TOTAL };

@@ -96,7 +96,7 @@ enum outcome attachment_create(struct arena *arena, const struct applicant *appl
 
     struct segment token = {.fd = -1};
     if ((!segment_create(&token, "sbh-token", sizeof(struct token)) ||
-         !store_keep(STORED_TOKEN, index, token.fd)
+                 !store_keep(STORED_TOKEN, index, token.fd)
              ? refuse_for_lack_of("shared memory for an attachment")
              : open_token(&token, fds)) != DONE) {
         store_close(STORED_TOKEN, index, token.fd);
@@ -192,7 +192,7 @@ uint32_t arena_client_count(const struct arena *arena)
 {
     uint32_t count = 0;
     const struct attachment *attachment;
-    LIST_FOREACH (attachment, &arena->attachments, in_arena)
-        count += attachment_lives(attachment);
+    LIST_FOREACH(attachment, &arena->attachments, in_arena)
+    count += attachment_lives(attachment);
     return count;
 }

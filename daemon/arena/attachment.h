@@ -16,7 +16,6 @@ struct attachment {
     LIST_ENTRY(attachment) in_arena;
     LIST_ENTRY(attachment) in_leasing;
 
-
     struct session *session; /* the server's; NULL after a hang-up */
 };
 

@@ -11,7 +11,12 @@
 #define PART_SHIFT 61
 #define WITHIN_PART ((UINT64_C(1) << PART_SHIFT) - 1)
 
-enum audit_part { AUDIT_HEAP, AUDIT_RECORDS, AUDIT_TABLES, AUDIT_END = AUDIT_TABLES + ARENA_TABLES };
+enum audit_part {
+    AUDIT_HEAP,
+    AUDIT_RECORDS,
+    AUDIT_TABLES,
+    AUDIT_END = AUDIT_TABLES + ARENA_TABLES
+};
 
 __attribute__((format(printf, 2, 3))) static void report(struct page *page, const char *format, ...)
 {
@@ -68,8 +73,10 @@ static void audit_channel(struct page *page, struct arena *arena, const struct e
 static void audit_table(struct page *page, struct arena *arena, enum arena_table which,
                         uint64_t *cursor)
 {
-    static void (*const audits[])(struct page *, struct arena *, const struct entry *) = {
-        [TABLE_NAMES] = audit_name, [TABLE_OBJECTS] = audit_object, [TABLE_CHANNELS] = audit_channel};
+    static void (*const audits[])(struct page *, struct arena *,
+                                  const struct entry *) = {[TABLE_NAMES] = audit_name,
+                                                           [TABLE_OBJECTS] = audit_object,
+                                                           [TABLE_CHANNELS] = audit_channel};
     /* The bits that make room for the part only tell equal hashes apart. */
     uint64_t place = *cursor << (64 - PART_SHIFT);
     for (int seen = 0; seen < ENTRIES_A_PAGE; seen++) {

@@ -54,9 +54,9 @@ static struct channel *create(struct arena *arena, const struct channel_order *o
     uint32_t capacity = order->capacity ? order->capacity : RING_CAPACITY_DEFAULT;
     uint64_t bytes = ring_bytes(capacity);
     enum bound bound;
-    struct channel *channel = table_insert(&arena->tables[TABLE_CHANNELS], sizeof *channel,
-                                           order->name, strlen(order->name),
-                                           arena_room(arena, &bound));
+    struct channel *channel =
+        table_insert(&arena->tables[TABLE_CHANNELS], sizeof *channel, order->name,
+                     strlen(order->name), arena_room(arena, &bound));
     arena_recharge(arena);
     bool zeroed;
     uint64_t ring =

@@ -73,7 +73,8 @@ static size_t cut_out(struct heap_block *blocks, size_t count, uint64_t first, u
 static size_t cut_out_pending(const struct arena *arena, struct heap_block *blocks, size_t count)
 {
     const struct attachment *attachment;
-    LIST_FOREACH (attachment, &arena->leasing, in_leasing) {
+    LIST_FOREACH(attachment, &arena->leasing, in_leasing)
+    {
         const struct pending_lease *lease = &attachment->books->lease;
         const struct wire_run *runs = lease_runs(attachment);
         for (size_t run = 0; count && run < lease->run_count; run++)
@@ -228,9 +229,10 @@ enum outcome lease_grant(struct attachment *attachment, const struct lease_order
     struct wire_run *runs = lease_runs(attachment);
     _Static_assert(sizeof *runs == sizeof(struct heap_run), "the heap writes runs in place");
     *zeroed = false;
-    size_t run_count = order->alignment ? carve_large(arena, order, count, runs, zeroed)
-                                        : heap_alloc_small(arena->heap, order->capacity, count, room,
-                                                           (struct heap_run *)runs, WIRE_RUNS_MAX);
+    size_t run_count = order->alignment
+                           ? carve_large(arena, order, count, runs, zeroed)
+                           : heap_alloc_small(arena->heap, order->capacity, count, room,
+                                              (struct heap_run *)runs, WIRE_RUNS_MAX);
     if (!run_count)
         return make_room_for_block(arena, ticket, order->capacity);
 

@@ -49,8 +49,8 @@ void list_arena(struct page *page, const struct arena *arena)
     memcpy(record->tier_capacity, usage.capacity, sizeof usage.capacity);
     record->misuses = books->misuses;
     const struct attachment *attachment;
-    LIST_FOREACH (attachment, &arena->attachments, in_arena)
-        record->misuses += attachment_lives(attachment) ? attachment->token->misuses : 0;
+    LIST_FOREACH(attachment, &arena->attachments, in_arena)
+    record->misuses += attachment_lives(attachment) ? attachment->token->misuses : 0;
 }
 
 void list_clients(struct page *page, struct arena *arena)
@@ -227,7 +227,8 @@ static void add_block(struct block_listing *listing)
     listing->record_count = 0;
     switch (listing->seen.standing) {
     case STANDING_LIVE:
-        visit_holds(listing->arena, listing->block->offset, listing->seen.cookie, add_hold, listing);
+        visit_holds(listing->arena, listing->block->offset, listing->seen.cookie, add_hold,
+                    listing);
         break;
     case STANDING_CACHED:
         add_block_record(listing, WIRE_USE_CACHED, cookie_lessee(listing->seen.cookie));

@@ -69,10 +69,10 @@ void obituary_publish(struct arena *arena, uint32_t id)
     if (!obituary)
         return;
     if (obituary->total.blocks)
-        log_limited("arena '%s': pid %u (%s) ended and leaked %" PRIu64 " block%s, %s:",
-                    arena->name.name, obituary->pid, printable(obituary->command).text,
-                    obituary->total.blocks, obituary->total.blocks == 1 ? "" : "s",
-                    format_size(obituary->total.bytes).text);
+        log_limited(
+            "arena '%s': pid %u (%s) ended and leaked %" PRIu64 " block%s, %s:", arena->name.name,
+            obituary->pid, printable(obituary->command).text, obituary->total.blocks,
+            obituary->total.blocks == 1 ? "" : "s", format_size(obituary->total.bytes).text);
     leak_tally_sort(&obituary->leaks);
     for (size_t i = 0; i < MIN(obituary->leaks.count, (size_t)SITES_LOGGED); i++)
         log_limited("  %s", leak_describe(obituary->leaks.leaks[i]).text);

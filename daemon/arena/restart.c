@@ -23,7 +23,8 @@ static enum outcome map_books(struct segment *segment, int fd)
     if (books_are_readable(segment, &version))
         return DONE;
     return refuse(EPROTO,
-                  "the stored arenas are in format %" PRIu64 ", and this sbhd reads format %d; they "
+                  "the stored arenas are in format %" PRIu64
+                  ", and this sbhd reads format %d; they "
                   "are untouched: restart the version that wrote them, or stop the service to "
                   "discard them",
                   version, BOOKS_VERSION);

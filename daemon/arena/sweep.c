@@ -156,8 +156,9 @@ static bool visit_windows(struct arena *arena)
         uint64_t window = pass->cursor++;
         uint16_t mark = atomic_load(mark_of_window(view, window));
         unsigned heat = mark_heat(mark);
-        bool visit = pass->work & SWEEP_WHOLE ||
-                     (pass->doomed_holders && pass->doomed_holders & arena->windows[window].holders);
+        bool visit =
+            pass->work & SWEEP_WHOLE ||
+            (pass->doomed_holders && pass->doomed_holders & arena->windows[window].holders);
         if (heat != HEAT_COLD) {
             if (pass->work & SWEEP_COOL)
                 heat = cool(view, window, mark);
@@ -217,9 +218,9 @@ static bool anything_stirs(const struct arena *arena)
         if (mark_heat(atomic_load(mark_of_window(arena_view(arena), window))) != HEAT_COLD)
             return true;
     const struct attachment *attachment;
-    LIST_FOREACH (attachment, &arena->attachments, in_arena)
-        if (pins_are_waiting(attachment))
-            return true;
+    LIST_FOREACH(attachment, &arena->attachments, in_arena)
+    if (pins_are_waiting(attachment))
+        return true;
     return false;
 }
 

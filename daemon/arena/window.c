@@ -191,7 +191,8 @@ static bool count_if_ordinary(struct visit *visit)
     uint64_t cookie = word_load(view, at);
     uint32_t holder = cookie_holder(cookie);
     if (cookie != seal(view, at, fields_of(cookie & ~WRAPPED, STATE_HELD, holder)) ||
-        cookie_size(cookie) > MIN(visit->block->capacity, SMALL_MAX) || !lives(visit->arena, holder))
+        cookie_size(cookie) > MIN(visit->block->capacity, SMALL_MAX) ||
+        !lives(visit->arena, holder))
         return false;
     visit->census.live_blocks++;
     visit->census.live_bytes += cookie_size(cookie);
@@ -246,7 +247,8 @@ void sweep_window(struct arena *arena, uint64_t window, bool revoke)
     size_t count = list_settled_blocks(arena, &from, from + GROUP_BYTES, blocks, COUNT_OF(blocks));
     struct visit visit = {.arena = arena, .revoke = revoke};
     for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(view_at(arena_view(arena), cookie_at(blocks[MIN(i + 16, count - 1)].offset)));
+        __builtin_prefetch(
+            view_at(arena_view(arena), cookie_at(blocks[MIN(i + 16, count - 1)].offset)));
         visit.block = &blocks[i];
         sweep_block(&visit);
     }

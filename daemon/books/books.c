@@ -57,7 +57,8 @@ struct table books_table(const struct books *books, uint32_t index, struct table
 bool books_are_readable(const struct segment *segment, uint64_t *version)
 {
     const struct books_header *header = (const struct books_header *)segment->base;
-    *version = segment->size >= sizeof *header && header->magic == BOOKS_MAGIC ? header->version : 0;
+    *version =
+        segment->size >= sizeof *header && header->magic == BOOKS_MAGIC ? header->version : 0;
     return *version == BOOKS_VERSION;
 }
 

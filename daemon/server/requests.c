@@ -231,8 +231,9 @@ static enum outcome lend_waker(struct request *request)
     struct claim *end;
     if (find_end(request, &end) != DONE)
         return REFUSED;
-    request->out.fds[0] = watcher_lend(request->arena, end, request->in.message.body.channel.watcher,
-                                       &request->out.message.body.channel.watcher_serial);
+    request->out.fds[0] =
+        watcher_lend(request->arena, end, request->in.message.body.channel.watcher,
+                     &request->out.message.body.channel.watcher_serial);
     request->out.fd_count = request->out.fds[0] >= 0;
     return DONE;
 }
@@ -262,7 +263,8 @@ static enum outcome set(struct request *request)
 
 static enum outcome destroy(struct request *request)
 {
-    return admin_destroy(request->arena, request->in.message.flags & WIRE_FORCE, ticket_of(request));
+    return admin_destroy(request->arena, request->in.message.flags & WIRE_FORCE,
+                         ticket_of(request));
 }
 
 static enum outcome trim(struct request *request)

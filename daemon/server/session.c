@@ -226,9 +226,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         session_hang_up(session);
         return;
     }
-    struct request request = {.session = session,
-                              .in = {.tail = in, .tail_size = WIRE_TAIL_MAX},
-                              .out = {.tail = out}};
+    struct request request = {
+        .session = session, .in = {.tail = in, .tail_size = WIRE_TAIL_MAX}, .out = {.tail = out}};
     switch (wire_receive(fd, WIRE_FROM_CLIENT, MSG_PEEK | MSG_DONTWAIT, &request.in)) {
     case WIRE_OK:
         serve(session, &request);
@@ -266,9 +265,9 @@ bool sessions_are_waiting(void)
 void sessions_reassure(void)
 {
     const struct session *session;
-    LIST_FOREACH (session, &parked, in_parked)
-        if (!has_unread(session))
-            wire_send(session->fd, &(struct wire_packet){.message.op = WIRE_BUSY});
+    LIST_FOREACH(session, &parked, in_parked)
+    if (!has_unread(session))
+        wire_send(session->fd, &(struct wire_packet){.message.op = WIRE_BUSY});
 }
 
 static bool read_credentials(int fd, struct credentials *who)
@@ -289,7 +288,8 @@ static bool read_credentials(int fd, struct credentials *who)
 static bool set_up(struct session *session, uint32_t index, int fd)
 {
     *session = (struct session){.books = &root->sessions[index], .index = index, .fd = fd};
-    session->readable = event_new(events, fd, EV_READ | EV_CLOSED | EV_PERSIST, on_readable, session);
+    session->readable =
+        event_new(events, fd, EV_READ | EV_CLOSED | EV_PERSIST, on_readable, session);
     return session->readable && read_credentials(fd, &session->who) &&
            event_add(session->readable, NULL) == 0;
 }
