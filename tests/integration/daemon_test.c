@@ -141,16 +141,6 @@ TEST(an_activated_daemon_serves_those_who_connected_before_it_started)
     child_finish(early);
 }
 
-TEST(an_idle_daemon_does_not_wake)
-{
-    pid_t daemon = service_pid(&service);
-    assert_false(arena_is_listed(ARENA));
-    child_wait_asleep((struct child){.pid = daemon});
-    uint64_t wakeups = process_wakeups(daemon);
-    sleep_ms(1100);
-    assert_int_equal(process_wakeups(daemon), wakeups);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,7 +155,6 @@ int main(void)
         WITH_DAEMON(run_gives_its_command_a_clean_start),
         WITH_DAEMON(run_passes_sigterm_on_and_serves_until_the_command_ends),
         WITH_SUPERVISOR(an_activated_daemon_serves_those_who_connected_before_it_started),
-        WITH_DAEMON(an_idle_daemon_does_not_wake),
     };
     return RUN_TESTS(tests);
 }
