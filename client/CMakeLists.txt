@@ -1,7 +1,4 @@
 sbh_sources(LIBRARY_SOURCES client/lib)
-if(NOT LIBRARY_SOURCES)
-    return()
-endif()
 list(APPEND LIBRARY_SOURCES ${PROTO_SOURCES})
 set(PUBLIC_INCLUDES $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -53,12 +50,12 @@ install(EXPORT sbh NAMESPACE sbh:: FILE sbh-config.cmake DESTINATION ${CMAKE_INS
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sbh-config-version.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/sbh)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sbhclient.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-sbh_sources(CTL_SOURCES client/ctl)
-if(SBH_PROGRAMS AND CTL_SOURCES)
+if(SBH_PROGRAMS)
+    sbh_sources(CTL_SOURCES client/ctl)
     pkg_check_modules(CTL_LIBS REQUIRED IMPORTED_TARGET json-c smartcols ncursesw)
     add_executable(sbhctl ${CTL_SOURCES})
     target_link_libraries(sbhctl PRIVATE sbhclient-objects PkgConfig::CTL_LIBS m)
     install(TARGETS sbhctl)
-    install(FILES ctl/sbhctl.bash RENAME sbhctl OPTIONAL
+    install(FILES ctl/sbhctl.bash RENAME sbhctl
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()

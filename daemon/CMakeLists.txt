@@ -12,10 +12,6 @@ if(BUILD_TESTING)
     target_link_libraries(sbhd-core PUBLIC PkgConfig::DAEMON_LIBS)
 endif()
 
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-    return()
-endif()
-
 add_executable(sbhd main.c ${DAEMON_SOURCES} ${PROTO_SOURCES})
 target_compile_options(sbhd PRIVATE -fstack-protector-strong)
 target_link_libraries(sbhd PRIVATE PkgConfig::DAEMON_LIBS)

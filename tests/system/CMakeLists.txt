@@ -1,7 +1,4 @@
 # These tests install what was built and link ordinary programs to it, which rules sanitizers out.
-if(NOT TARGET sbhclient)
-    return()
-endif()
 if(SBH_SANITIZE OR CMAKE_CROSSCOMPILING)
     return()
 endif()
