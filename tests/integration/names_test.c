@@ -84,11 +84,10 @@ TEST(a_name_is_up_to_255_of_any_bytes)
         name[i] = (char)(i % 255 + 1);
     const char *bad[] = {NULL, "", name};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        int error = bad[i] == name ? ENAMETOOLONG : EINVAL;
-        assert_fails(sbh_publish(arena, bad[i], block, 0), error);
-        assert_fails(sbh_lookup(arena, bad[i], 0), error);
-        assert_fails(sbh_unlink(arena, bad[i]), error);
-        assert_fails(sbh_channel_open(arena, bad[i], 0, SBH_CREATE), error);
+        assert_fails(sbh_publish(arena, bad[i], block, 0), EINVAL);
+        assert_fails(sbh_lookup(arena, bad[i], 0), EINVAL);
+        assert_fails(sbh_unlink(arena, bad[i]), EINVAL);
+        assert_fails(sbh_channel_open(arena, bad[i], 0, SBH_CREATE), EINVAL);
     }
     name[255] = '\0';
     assert_ok(sbh_publish(arena, name, block, 0));

@@ -37,7 +37,7 @@ static inline struct wire_packet raw_reply(int fd)
     for (;;) {
         struct wire_packet reply = {.tail = tail, .tail_size = WIRE_TAIL_MAX};
         REQUIRE(wire_receive(fd, WIRE_FROM_DAEMON, 0, &reply) == WIRE_OK);
-        if (reply.message.op != WIRE_BUSY && reply.message.op != WIRE_RESEND)
+        if (reply.message.op != WIRE_BUSY)
             return reply;
     }
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "tests/support/child.h"
@@ -33,10 +34,17 @@ static _Noreturn void become_service(const struct service *service, const char *
         (void *)ARGV(program, "--socket", service->socket.text, "--config", service->config.text));
 }
 
-static bool is_listening(const struct service *service)
+/* A daemon that hangs up in its turn has finished starting. */
+static bool is_serving(const struct service *service)
 {
     int fd = socket_connect(service->socket.text);
-    return fd >= 0 && close(fd) == 0;
+    if (fd < 0)
+        return false;
+    char byte = 0;
+    shutdown(fd, SHUT_WR);
+    bool answered = read(fd, &byte, 1) == 0;
+    close(fd);
+    return answered;
 }
 
 void service_start(struct service *service, struct service_options options)
@@ -58,7 +66,7 @@ void service_start(struct service *service, struct service_options options)
     if (service->supervision)
         service_resume(service);
     else
-        EVENTUALLY(is_listening(service));
+        EVENTUALLY(is_serving(service));
 }
 
 pid_t service_pid(const struct service *service)
