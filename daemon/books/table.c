@@ -52,7 +52,7 @@ uint64_t table_bytes(const struct table *table)
 void table_release(const struct table *table)
 {
     uint64_t used = bucket_bytes(table->books->buckets);
-    if (used == table_bytes(table))
+    if (used >= table_bytes(table))
         return;
     struct records context = *table->records;
     punch_heap_books(&context, (char *)table->buckets + used, table_bytes(table) - used);
