@@ -1,6 +1,3 @@
-if(NOT TARGET sbh::client)
-    return()
-endif()
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 

@@ -39,8 +39,9 @@ await_no_live_blocks() {
 kill_holder() {
     step "A third allocates memory"
     coproc holder { exec "$bin/demo" hold; }
-    local pid=$!
-    head -n 1 <&"${holder[0]}" | grep . || fail "the third process could not allocate"
+    local pid=$! line
+    read -r line <&"${holder[0]}" || fail "the third process could not allocate"
+    echo "$line"
     "$bin/sbhctl" stats
 
     step "kill -9 $pid"

@@ -1,7 +1,7 @@
 # Users install the module with pip. This builds it in python/ for the tests and the benchmark.
 set(Python3_ROOT_DIR /usr CACHE PATH "Prefix of the Python to test with")
 find_package(Python3 3.10 COMPONENTS Interpreter Development.Module NumPy)
-if(NOT Python3_FOUND OR NOT TARGET sbhclient-objects)
+if(NOT Python3_FOUND)
     message(STATUS "Python's headers or numpy not found: leaving out the Python module")
     return()
 endif()
