@@ -1,6 +1,3 @@
-if(NOT TARGET sbhd OR NOT TARGET sbhctl OR NOT TARGET sbhclient)
-    return()
-endif()
 enable_language(CXX)
 find_package(Boost REQUIRED)
 find_package(iceoryx_binding_c REQUIRED)

@@ -183,11 +183,6 @@ void pin_to_cpu(size_t index, pid_t pid)
     require(sched_setaffinity(pid, sizeof only, &only) == 0, "sched_setaffinity");
 }
 
-void unpin(pid_t pid)
-{
-    require(sched_setaffinity(pid, sizeof allowed_cpus, &allowed_cpus) == 0, "sched_setaffinity");
-}
-
 double cpu_time_ns(pid_t pid)
 {
     clockid_t clock = 0;

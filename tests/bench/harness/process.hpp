@@ -87,7 +87,6 @@ void run_processes(size_t count, const std::function<void(size_t)> &body);
 
 size_t cpu_count();
 void pin_to_cpu(size_t index, pid_t pid = 0);
-void unpin(pid_t pid = 0);
 
 double cpu_time_ns(pid_t pid);
 double status_bytes(pid_t pid, const std::string &field); // a line of /proc/PID/status

@@ -73,17 +73,12 @@ template <class Link> struct Ends {
 };
 
 // Round trips to a process that answers each message with a new one.
-template <class Link, class Receive> Sample ping_pong(size_t size, Receive receive, bool pinned)
+template <class Link, class Receive> Sample ping_pong(size_t size, Receive receive)
 {
     const typename Link::Place place(size);
-    const auto meet = [pinned](Barrier &barrier) {
-        if (!pinned)
-            unpin();
-        barrier.wait();
-    };
     const auto ping = [&](Barrier &barrier) {
         Ends<Link> ends(place, 0);
-        meet(barrier);
+        barrier.wait();
         uint64_t serial = 0;
         const Sample sample = steady_with_tails([&] {
             ends.out.send(++serial);
@@ -95,7 +90,7 @@ template <class Link, class Receive> Sample ping_pong(size_t size, Receive recei
     };
     return duet(ping, [&](Barrier &barrier) {
         Ends<Link> ends(place, 1);
-        meet(barrier);
+        barrier.wait();
         for (uint64_t word = 0; (word = receive(ends.in)) != LAST_MESSAGE;)
             ends.out.send(word);
         barrier.wait();

@@ -16,7 +16,7 @@ template <class Link> Sample polling(size_t size)
             if (const auto word = receiver.poll())
                 return *word;
     };
-    return ping_pong<Link>(size, spin, true).divide(2);
+    return ping_pong<Link>(size, spin).divide(2);
 }
 
 // `produce` sends 64 B messages, and `consume` gets each word from a blocking receive.

@@ -28,11 +28,9 @@ template <class Heap> Sample open_and_allocate()
     return {quantile({times->begin(), times->end()}, .5)};
 }
 
-// Not pinned, just as a client and the daemon are not.
 Sample socket_round_trip()
 {
-    return ping_pong<UnixSocket>(
-        64, [](auto &receiver) { return receiver.receive(); }, false);
+    return ping_pong<UnixSocket>(64, [](auto &receiver) { return receiver.receive(); });
 }
 
 } // namespace
