@@ -1,0 +1,181 @@
+#include "tests/fuzz/stage.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon/arena/listing.h"
+#include "daemon/arena/quota.h"
+#include "daemon/arena/restart.h"
+#include "daemon/arena/sweep.h"
+#include "daemon/server/session.h"
+#include "daemon/server/vigil.h"
+#include "tests/fuzz/input.h"
+#include "tests/support/files.h"
+#include "tests/support/probe.h"
+#include "tests/support/sockets.h"
+
+#define STEPS_MAX 20000
+
+static struct event_base *events;
+static int listener;
+static uint64_t room_at_first[QUOTAS];
+static size_t descriptors_at_first;
+
+static uint64_t room_for(enum quota quota)
+{
+    bool binds_all;
+    return quota_room(getuid(), quota, &binds_all);
+}
+
+/* The socket is reached through a descriptor, so that even a crash leaves no file behind. */
+static void listen_privately(void)
+{
+    struct path directory = scratch_create();
+    struct path path = path_format("%s/sbhd.sock", directory.text);
+    listener = socket_listen(path.text);
+    CHECK(evutil_make_socket_nonblocking(listener) == 0);
+    setenv("SBH_SOCKET", path_format("/proc/self/fd/%d", open(path.text, O_PATH)).text, true);
+    scratch_remove(directory.text);
+}
+
+void stage_begin(void)
+{
+    if (!events) {
+        bool resumed;
+        unsetenv("NOTIFY_SOCKET");
+        listen_privately();
+        events = event_base_new();
+        CHECK(events && restart_open_books(&resumed) == DONE);
+        sessions_start(events);
+        CHECK(vigils_start(events));
+        admin_configure(
+            &(struct config){.total_limit = 8 * STAGE_LIMIT, .user_limit = 3 * STAGE_LIMIT / 2});
+        for (enum quota quota = 0; quota < QUOTAS; quota++)
+            room_at_first[quota] = room_for(quota);
+    }
+    descriptors_at_first = process_descriptors(getpid());
+}
+
+void stage_step(void)
+{
+    for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;)
+        session_accept(fd);
+    event_base_loop(events, EVLOOP_NONBLOCK);
+    if (sweep_is_busy() && sweep_run())
+        sessions_retry();
+    CHECK(journal->count == 0);
+}
+
+void stage_settle(void)
+{
+    stage_step();
+    for (int steps = 0; sweep_is_busy(); steps++) {
+        CHECK(steps < STEPS_MAX);
+        stage_step();
+    }
+    CHECK(!sessions_are_waiting());
+}
+
+/* Takes the place of libc's, for the library too. */
+__attribute__((visibility("default"))) ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    struct pollfd reply = {.fd = fd, .events = POLLIN};
+    for (int steps = 0; !(flags & MSG_DONTWAIT) && poll(&reply, 1, 0) == 0; steps++) {
+        CHECK(steps < STEPS_MAX);
+        stage_step();
+    }
+    return syscall(SYS_recvmsg, fd, message, flags);
+}
+
+void stage_tick(void)
+{
+    stage_step();
+    for (uint32_t index = 0; index < arena_end; index++)
+        if (arenas[index])
+            arenas[index]->sweep.cool_at = 0;
+    sweep_tick();
+    stage_settle();
+}
+
+struct arena *stage_arena(const char *name)
+{
+    struct wire_arena_name full = {.owner = getuid()};
+    (void)snprintf(full.name, sizeof full.name, "%s", name);
+    return arena_find(&full);
+}
+
+static void check_heap(const struct heap *heap)
+{
+    uint64_t cursor = 0;
+    char fault[256];
+    do {
+        if (!heap_check(heap, &cursor, fault, sizeof fault))
+            CHECK(!puts(fault));
+    } while (cursor);
+}
+
+static bool is_undamaged(struct arena *arena)
+{
+    alignas(8) static char bytes[WIRE_TAIL_MAX];
+    struct page page = {.bytes = bytes};
+    do
+        list_faults(&page, arena);
+    while (page.cursor);
+    bool undamaged = page.size == 0;
+    do {
+        page.size = 0;
+        list_blocks(&page, arena, HOLDER_NONE);
+        struct wire_packet packet = {.tail = bytes, .tail_size = page.size};
+        for (const struct wire_block *block = NULL; (block = wire_next_record(&packet, block));)
+            undamaged &= !block->damage;
+    } while (page.cursor);
+    return undamaged;
+}
+
+bool stage_audit(void)
+{
+    bool undamaged = true;
+    stage_settle();
+    check_heap(root_store.records.heap);
+    for (uint32_t index = 0; index < arena_end; index++) {
+        struct arena *arena = arenas[index];
+        if (!arena)
+            continue;
+        check_heap(arena->heap);
+        check_heap(arena->store.records.heap);
+        undamaged &= is_undamaged(arena);
+        /* No bad offset has led the daemon to touch a hole, and so to fill it. */
+        struct stat memory;
+        CHECK(fstat(arena->memory.fd, &memory) == 0);
+        CHECK((uint64_t)memory.st_blocks * 512 <= arena->books->peak);
+    }
+    return undamaged;
+}
+
+void stage_end(void)
+{
+    stage_settle();
+    for (uint32_t index = 0; index < arena_end; index++) {
+        if (!arena_is_listed(arenas[index]))
+            continue;
+        CHECK(admin_destroy(arenas[index], true, NULL) == DONE);
+        journal_commit();
+        admin_announce_destruction(arenas[index]);
+    }
+    stage_settle();
+    CHECK(arena_end == 0 && root->claims.count == 0 && root->watcher_end == 0);
+    for (enum quota quota = 0; quota < QUOTAS; quota++)
+        CHECK(room_for(quota) == room_at_first[quota]);
+    CHECK(process_descriptors(getpid()) == descriptors_at_first);
+}
+
+void stage_make_closes_kills(void)
+{
+    for (uint32_t index = 0; index < root->attachment_end; index++)
+        if (attachments[index].books)
+            attachments[index].token->closed = false;
+}
