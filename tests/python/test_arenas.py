@@ -61,7 +61,6 @@ def test_closing_ends_blocks_and_channels(arena, channel):
     block = arena.alloc(8)
     arena.close()
     arena.close()
-    block.free()
     assert arena.closed and channel.closed and not block.held
     assert live_blocks(arena) == 0
     for use in (
@@ -80,6 +79,7 @@ def test_closing_ends_blocks_and_channels(arena, channel):
     ):
         with pytest.raises(ValueError, match="closed"):
             use()
+    block.free()
 
 
 def test_names(arena):

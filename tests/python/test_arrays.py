@@ -166,7 +166,7 @@ def test_damaged_headers_never_reach_past_the_block(arena, channel):
             outcomes.add(type(error))
         else:
             outcomes.add(type(item))
-            assert len(bytes(item)) <= len(good)
+            assert (len(item) if type(item) is sbh.Block else item.nbytes) <= len(good)
     assert outcomes == {ValueError, sbh.Block, np.ndarray}
 
 

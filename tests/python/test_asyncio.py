@@ -51,9 +51,7 @@ def test_cancellation_loses_no_block_and_no_descriptor(channel):
     generator = random.Random(3)
 
     async def main():
-        channel.fileno()
-        descriptors = len(os.listdir("/proc/self/fd"))
-        outcomes = set()
+        outcomes, descriptor_counts = set(), set()
         for number in range(300):
             task = await started(channel.receive_async())
             channel.send(np.array(number))
@@ -63,8 +61,8 @@ def test_cancellation_loses_no_block_and_no_descriptor(channel):
             await asyncio.wait([task])
             outcomes.add(task.cancelled())
             assert (channel.receive(0) if task.cancelled() else task.result()) == number
-        assert outcomes == {True, False}
-        assert len(os.listdir("/proc/self/fd")) == descriptors
+            descriptor_counts.add(len(os.listdir("/proc/self/fd")))
+        assert outcomes == {True, False} and len(descriptor_counts) == 1
 
     run(main())
 

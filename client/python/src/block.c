@@ -55,6 +55,12 @@ static int get_buffer(Hold *self, Py_buffer *buffer, int flags)
     return result;
 }
 
+/* Never called, since the buffer belongs to the View. But numpy.frombuffer() keeps a buffer only
+ * if its exporter has this slot. */
+static void release_buffer(PyObject *Py_UNUSED(self), Py_buffer *Py_UNUSED(buffer))
+{
+}
+
 static Py_ssize_t length(Hold *self)
 {
     return py_hold_check_open(self) ? (Py_ssize_t)self->size : -1;
@@ -119,7 +125,7 @@ PyTypeObject BlockType = {
     .tp_name = "sbh.Block",
     .tp_doc = "A hold on shared bytes, which memoryview, numpy and files use with no copy.",
     .tp_base = &HoldType,
-    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = (getbufferproc)get_buffer},
+    .tp_as_buffer = &(PyBufferProcs){(getbufferproc)get_buffer, release_buffer},
     .tp_as_mapping = &(PyMappingMethods){(lenfunc)length, get_item, set_item},
     .tp_methods = methods,
 };
