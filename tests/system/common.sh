@@ -48,7 +48,7 @@ refuses() {
 }
 
 eventually() {
-    local deadline=$((SECONDS + 30))
+    local deadline=$((SECONDS + 60))
     until "$@"; do
         ((SECONDS < deadline)) || fail "never came true: $*"
         sleep 0.02

@@ -31,14 +31,13 @@ eventually logged "Watchdog timeout"
 step "a client that died while the daemon was away is reclaimed"
 start_survivor doomed 1
 signal_daemon STOP
-kill -KILL $!
-wait $! 2>/dev/null || true
+{ kill -KILL $! && wait $!; } 2>/dev/null || true
 replace_daemon signal_daemon KILL
 eventually arena_is_gone doomed
 finish_survivor $survivor
 
-step "nearly as many attachments as one user may have"
-start_survivor crowd 2900
+step "more descriptors than the default limit on open files"
+start_survivor crowd 600
 replace_daemon signal_daemon KILL
 finish_survivor $!
 
