@@ -1,0 +1,214 @@
+#include "tests/soak/roles.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+
+#include "proto/geometry.h"
+#include "tests/support/blocks.h"
+#include "tests/support/child.h"
+#include "tests/support/churn.h"
+
+enum { ROUND_STEPS = 30, REST_US = 4000, CAPACITY = 4 };
+
+#define LAST_NUMBER UINT64_MAX
+
+static bool next_round(struct worker *worker)
+{
+    worker->rounds++;
+    if (!worker->hurry)
+        sleep_us(REST_US);
+    return !worker->stop;
+}
+
+static sbh_channel *open_for_readers(sbh_arena *arena, const char *name, int flags)
+{
+    return open_channel(arena, name, CAPACITY, SBH_ALLOW_READERS | flags);
+}
+
+static sbh_channel *open_when_made(sbh_arena *arena, const char *name)
+{
+    sbh_channel *channel = NULL;
+    EVENTUALLY((channel = sbh_channel_open(arena, name, 0, SBH_RECEIVE)) || errno != ENOENT);
+    return MUST(channel);
+}
+
+/* ---- The lasting pipeline ---- */
+
+static void produce(sbh_arena *arena, struct worker *worker)
+{
+    sbh_channel *out = open_for_readers(arena, "first", SBH_SEND);
+    for (uint64_t number = 0; next_round(worker); number++)
+        send_message(arena, out, number);
+    send_message(arena, out, LAST_NUMBER);
+}
+
+static void relay(sbh_arena *arena, struct worker *worker)
+{
+    sbh_channel *in = open_when_made(arena, "first");
+    sbh_channel *out = open_for_readers(arena, "second", SBH_SEND);
+    for (uint64_t number = 0; number != LAST_NUMBER; worker->rounds++) {
+        void *message = MUST(sbh_receive(in, -1));
+        number = read_message(arena, message);
+        REQUIRE(sbh_send(out, message, -1) == 0);
+    }
+}
+
+static void consume(sbh_arena *arena, struct worker *worker)
+{
+    sbh_channel *in = open_when_made(arena, "second");
+    for (uint64_t number; (number = receive_message(arena, in)) != LAST_NUMBER; worker->rounds++)
+        REQUIRE(number == worker->rounds);
+}
+
+/* ---- The victims ---- */
+
+static void churn_alone(sbh_arena *arena, struct worker *worker)
+{
+    struct churn churn;
+    churn_start(&churn, arena, worker->random);
+    while (next_round(worker))
+        churn_steps(&churn, ROUND_STEPS);
+}
+
+struct errand {
+    sbh_arena *arena;
+    uint64_t seed;
+};
+
+static void run_errand(void *context)
+{
+    const struct errand *errand = context;
+    struct churn churn;
+    churn_start(&churn, errand->arena, errand->seed);
+    churn_steps(&churn, ROUND_STEPS);
+    churn_finish(&churn);
+}
+
+static void *run_errand_in_thread(void *errand)
+{
+    run_errand(errand);
+    return NULL;
+}
+
+static void churn_in_threads(sbh_arena *arena, struct worker *worker)
+{
+    while (next_round(worker)) {
+        struct errand errands[] = {{arena, random_next(&worker->random)},
+                                   {arena, random_next(&worker->random)}};
+        pthread_t thread;
+        REQUIRE(pthread_create(&thread, NULL, run_errand_in_thread, &errands[0]) == 0);
+        run_errand(&errands[1]);
+        REQUIRE(pthread_join(thread, NULL) == 0);
+    }
+}
+
+static void churn_in_children(sbh_arena *arena, struct worker *worker)
+{
+    while (next_round(worker)) {
+        uint64_t number = random_next(&worker->random);
+        void *message = new_message(arena, number);
+        child_run(run_errand, &(struct errand){arena, number});
+        REQUIRE(consume_message(arena, message) == number);
+    }
+}
+
+/* A kill can strand these, as the manual says; the driver has them reclaimed. */
+static void trade_loose_blocks(sbh_arena *arena, struct worker *worker)
+{
+    while (next_round(worker)) {
+        void *message = new_message(arena, random_next(&worker->random));
+        REQUIRE(sbh_retain(arena, message) == 0);
+        sbh_handle handle =
+            atomic_exchange(&worker->mailbox->handle, MUST(sbh_give(arena, message)));
+        if (handle)
+            consume_message(arena, MUST(sbh_take(arena, handle)));
+        REQUIRE(sbh_disown(arena, message) == 0);
+        message = sbh_pointer(
+            arena, atomic_exchange(&worker->mailbox->disowned, sbh_offset(arena, message)));
+        if (!message)
+            continue;
+        REQUIRE(sbh_adopt(arena, message) == 0);
+        consume_message(arena, message);
+    }
+}
+
+static void grow_large_blocks(sbh_arena *arena, struct worker *worker)
+{
+    while (next_round(worker)) {
+        uint64_t seed = random_next(&worker->random);
+        size_t size = random_size(&worker->random, 20);
+        void *block = seed % 2 ? MUST(sbh_calloc(arena, 1, size))
+                               : MUST(sbh_aligned_alloc(arena, (size_t)1 << seed % 22, size));
+        REQUIRE(seed % 2 == 0 || bytes_are_all(block, size, 0));
+        pattern_fill(block, size, seed);
+        block = MUST(sbh_realloc(arena, block, 2 * size));
+        REQUIRE(pattern_matches(block, size, seed));
+        free_block(arena, block);
+    }
+}
+
+static void broadcast(sbh_arena *arena, struct worker *worker)
+{
+    sbh_channel *news = open_for_readers(arena, "news", SBH_SEND | SBH_DROP_OLDEST);
+    while (next_round(worker)) {
+        void *message = new_message(arena, random_next(&worker->random));
+        for (uint64_t holds = random_below(&worker->random, 24); holds > 0; holds--)
+            REQUIRE(sbh_retain(arena, message) == 0 && sbh_send(news, message, 0) == 0);
+        REQUIRE(sbh_publish(arena, "latest", message, SBH_REPLACE) == 0);
+        consume_message(arena, message);
+    }
+}
+
+static void follow_news(sbh_arena *arena, struct worker *worker)
+{
+    sbh_channel *news = open_when_made(arena, "news");
+    struct pollfd readable = {.fd = sbh_channel_fd(news), .events = POLLIN};
+    REQUIRE(readable.fd >= 0);
+    while (next_round(worker)) {
+        void *latest = MUST(sbh_lookup(arena, "latest", DEADLINE_MS));
+        void *message = poll(&readable, 1, 1) > 0 ? sbh_receive(news, 0) : NULL;
+        if (message)
+            consume_message(arena, message);
+        else
+            REQUIRE(!readable.revents || errno == EAGAIN);
+        consume_message(arena, latest);
+    }
+}
+
+static void use_temporary_arenas(sbh_arena *arena, struct worker *worker)
+{
+    (void)arena;
+    while (next_round(worker)) {
+        sbh_arena *temporary = MUST(sbh_open("temporary", SBH_CREATE | SBH_TEMPORARY, NULL));
+        run_errand(&(struct errand){temporary, random_next(&worker->random)});
+        sbh_close(temporary);
+    }
+}
+
+const struct role roles[ROLES] = {
+    {0, produce},           {0, relay},
+    {SBH_RDONLY, consume},  {0, churn_alone},
+    {0, churn_in_threads},  {SBH_DEBUG, churn_alone},
+    {0, churn_in_children}, {0, trade_loose_blocks},
+    {0, grow_large_blocks}, {0, use_temporary_arenas},
+    {0, broadcast},         {SBH_RDONLY, follow_news},
+};
+
+void work(void *context)
+{
+    struct worker *worker = context;
+    sbh_arena *arena = MUST(sbh_open(ARENA, worker->role->flags, NULL));
+    worker->role->play(arena, worker);
+    sbh_close(arena);
+}
+
+void roles_clean_up(sbh_arena *arena)
+{
+    churn_clean_up(arena);
+    REQUIRE(sbh_unlink(arena, "latest") == 0 || errno == ENOENT);
+    sbh_channel *news = open_for_readers(arena, "news", SBH_RECEIVE);
+    for (void *message; (message = sbh_receive(news, 0));)
+        consume_message(arena, message);
+    sbh_channel_close(news);
+}
