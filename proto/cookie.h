@@ -11,7 +11,7 @@
 #include "proto/layout.h"
 
 enum state {
-    STATE_FREE = 1, /* the holder is an enum free_kind, or the lessee while its lease is new */
+    STATE_FREE = 1, /* the holder is an enum free_kind, or the index of a thread; see claim.h */
     STATE_HELD,     /* by an attachment, the arena or the daemon */
     STATE_GIVEN,    /* as a handle; the holder is the giver, until the giver is gone */
     STATE_SENT,     /* to a channel; the holder likewise */
@@ -27,9 +27,10 @@ enum state {
 #define HOLDER_IDS 4096U
 
 enum free_kind {
-    FREE_CACHED = HOLDER_NONE,    /* by its lessee, who listed it */
-    FREE_RETURNED = HOLDER_ARENA, /* by another, for its lessee to find */
-    FREE_REVOKED = HOLDER_DAEMON, /* the books are about to say so, or do */
+    FREE_CACHED = HOLDER_NONE,     /* for any thread of its lessee to claim */
+    FREE_LISTING = THREAD_HOLDERS, /* part of a new lease, and not to be claimed or revoked yet */
+    FREE_RETURNED = HOLDER_ARENA,  /* by another, for its lessee to find */
+    FREE_REVOKED = HOLDER_DAEMON,  /* the books are about to say so, or do */
 };
 
 /* Values of the size field above SMALL_MAX. */
@@ -88,7 +89,7 @@ ALWAYS_INLINE uint64_t cookie_at(uint64_t block)
  * keys: two different inputs get the same tag with odds of about 2^-25. */
 ALWAYS_INLINE uint64_t seal(const struct view *view, uint64_t at, uint64_t fields)
 {
-    uint64_t hash = (at >> 3) * view->offset_key + fields * view->field_key;
+    uint64_t hash = at * view->offset_key + fields * view->field_key;
     return (hash & ~FIELDS_MASK) | fields;
 }
 

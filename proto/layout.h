@@ -22,12 +22,16 @@
 /* Two cache lines, since processors fetch them in pairs. */
 #define APART 128
 
+#define LARGEST_PAGE (64 * KIB) /* of any kernel that we run on */
+
 #define NAME_EVENTS 256
 
 struct arena_header {
     /* Nonzero while the daemon is not sweeping, and different each time. Whoever heats a window
      * then sends WIRE_DOORBELL, once for each value. */
     alignas(APART) _Atomic uint64_t doorbell;
+    /* Whether threads may claim their cached blocks without a swap; see claim.h. */
+    _Atomic uint64_t gate;
     /* No block has ever reached past this offset. */
     _Atomic uint64_t top;
     /* Rises whenever the daemon takes blocks back, after which their boundaries may change. */
@@ -38,6 +42,11 @@ struct arena_header {
 _Static_assert(sizeof(struct arena_header) <= PAGE_BYTES, "the marks start on the second page");
 
 #define RELEASED_PINS (UINT64_C(1) << 21)
+#define THREAD_HOLDERS 4093U /* threads with an index below this can put it in a cookie */
+
+struct hazard {
+    alignas(64) _Atomic uint64_t block;
+};
 
 /* Memory shared by one attachment and the daemon. The kernel's locks on it tell who is alive. */
 struct token {
@@ -50,13 +59,15 @@ struct token {
     _Atomic uint32_t destroyed; /* set by the daemon */
     /* A ring of the blocks whose pins the client has dropped, so that it never has to wait. */
     _Atomic uint64_t released_count;
-    alignas(PAGE_BYTES) _Atomic uint64_t released[RELEASED_PINS];
+    struct hazard hazards[THREAD_HOLDERS];
+    alignas(LARGEST_PAGE) _Atomic uint64_t released[RELEASED_PINS];
 };
 
 /* One process's mapping of an arena. */
 struct view {
     char *base;
     uint64_t start, span; /* the heap's offsets */
+    uint64_t granules;    /* how many offsets a block could have */
     uint64_t offset_key, field_key;
     /* What the books say: whether a block of at least `size` starts here, and whether a page is
      * committed. They keep the daemon from touching holes. NULL in clients. */
@@ -80,11 +91,22 @@ static inline uint64_t scramble(uint64_t value)
     return value ^ value >> 32;
 }
 
+/* Fetches a line to be written, which saves a second exchange with the core that has it. */
+ALWAYS_INLINE void prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline struct view view_of(void *base, uint64_t span, uint64_t secret)
 {
     return (struct view){.base = base,
                          .start = heap_start_for(span),
                          .span = span,
+                         .granules = (span - heap_start_for(span)) / SMALL_GRANULE - 1,
                          .offset_key = scramble(secret) | 1,
                          .field_key = scramble(~secret) | 1};
 }
@@ -103,7 +125,7 @@ ALWAYS_INLINE void *view_at(const struct view *view, uint64_t offset)
 ALWAYS_INLINE bool view_may_hold(const struct view *view, uint64_t offset)
 {
     uint64_t distance = offset - view->start - SMALL_GRANULE;
-    return (distance >> 4 | distance << 60) < (view->span - view->start - SMALL_GRANULE) >> 4;
+    return (distance >> 4 | distance << 60) < view->granules;
 }
 
 /* Whether it is safe to read `size` bytes of a block at `offset`. */

@@ -6,6 +6,7 @@
 #define LAP_BITS 28
 #define LAP_MASK ((UINT64_C(1) << LAP_BITS) - 1)
 #define TRIES 64
+#define PREFETCH_AHEAD 12
 
 static uint32_t shift_for(uint64_t capacity)
 {
@@ -74,7 +75,30 @@ static void advance(const struct ring *ring, uint64_t at, uint64_t position)
     word_swap(ring->view, at, position, position + 1);
 }
 
-ALWAYS_INLINE enum ring_result peek(struct ring *ring, struct hold *hold, uint64_t *position)
+/* With the start of the payload, which may be on the next line. */
+static void prefetch_hold(const struct ring *ring, uint64_t slot)
+{
+    uint64_t at = MIN((slot >> LAP_BITS) * 8, ring->view->span - SMALL_GRANULE);
+    prefetch_to_write(view_at(ring->view, at));
+    __builtin_prefetch(view_at(ring->view, at + COOKIE_BYTES));
+}
+
+/* Each line comes from the sender's core, so in a stream they are fetched side by side. */
+static void prefetch_queued(struct ring *ring, uint64_t head)
+{
+    uint64_t position = atomic_load_explicit(&ring->prefetched, memory_order_relaxed);
+    for (position = position - head <= PREFETCH_AHEAD ? position : head + 1;
+         position - head < PREFETCH_AHEAD; position++) {
+        uint64_t slot = word_load(ring->view, slot_at(ring, position));
+        if (slot_state(ring, position, slot) != SLOT_FILLED)
+            break;
+        prefetch_hold(ring, slot);
+    }
+    atomic_store_explicit(&ring->prefetched, position, memory_order_relaxed);
+}
+
+ALWAYS_INLINE enum ring_result peek(struct ring *ring, struct hold *hold, uint64_t *position,
+                                    bool to_take)
 {
     for (int tries = 0; tries < TRIES; tries++) {
         *position = word_load(ring->view, head_at(ring));
@@ -83,7 +107,10 @@ ALWAYS_INLINE enum ring_result peek(struct ring *ring, struct hold *hold, uint64
         case SLOT_WAITING:
             return RING_BLOCKED;
         case SLOT_FILLED:
-            __builtin_prefetch(view_at(ring->view, (slot >> LAP_BITS) * 8), 1);
+            if (to_take) {
+                prefetch_hold(ring, slot);
+                prefetch_queued(ring, *position);
+            }
             if (likely(slot_hold(ring, *position, slot, hold)))
                 return RING_DONE;
             /* Its receiver has not advanced the head, and may never wake the senders. */
@@ -100,7 +127,7 @@ ALWAYS_INLINE enum ring_result peek(struct ring *ring, struct hold *hold, uint64
 
 enum ring_result ring_peek(struct ring *ring, struct hold *hold, uint64_t *position)
 {
-    return peek(ring, hold, position);
+    return peek(ring, hold, position, false);
 }
 
 bool ring_take(struct ring *ring, struct hold *hold, uint64_t position, uint32_t receiver)
@@ -115,7 +142,7 @@ bool ring_take(struct ring *ring, struct hold *hold, uint64_t position, uint32_t
 enum ring_result ring_receive(struct ring *ring, struct hold *hold, uint32_t receiver)
 {
     uint64_t position;
-    enum ring_result result = peek(ring, hold, &position);
+    enum ring_result result = peek(ring, hold, &position, true);
     if (result == RING_DONE && !ring_take(ring, hold, position, receiver))
         return RING_CONTENDED;
     return result;
@@ -135,15 +162,8 @@ static enum ring_result find_room(struct ring *ring, uint64_t position)
                         atomic_load_explicit(&ring->known_head, memory_order_acquire))))
         return RING_DONE;
     uint64_t head = word_load(ring->view, head_at(ring));
-    if (!has_room(ring, position, head)) {
-        struct hold oldest;
-        enum ring_result result = ring_peek(ring, &oldest, &head);
-        if (result == RING_DAMAGED || result == RING_CONTENDED)
-            return result;
-        if (!has_room(ring, position, head))
-            return result == RING_DONE && position - head == ring->capacity ? RING_BLOCKED
-                                                                            : RING_DAMAGED;
-    }
+    if (!has_room(ring, position, head))
+        return position - head == ring->capacity ? RING_BLOCKED : RING_DAMAGED;
     atomic_store_explicit(&ring->known_head, head, memory_order_release);
     return RING_DONE;
 }
@@ -180,6 +200,24 @@ enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender
             return RING_CONTENDED;
     }
     return RING_CONTENDED;
+}
+
+enum ring_result ring_unblock(struct ring *ring)
+{
+    struct hold oldest;
+    uint64_t head;
+    uint64_t tail = word_load(ring->view, tail_at(ring));
+    enum ring_result result = ring_peek(ring, &oldest, &head);
+    if (result == RING_DAMAGED)
+        return result;
+    if (result == RING_CONTENDED || has_room(ring, tail, head))
+        return RING_CONTENDED;
+    return result == RING_DONE ? RING_BLOCKED : RING_DAMAGED;
+}
+
+uint64_t ring_head(const struct ring *ring)
+{
+    return word_load(ring->view, head_at(ring));
 }
 
 uint64_t ring_sent(const struct ring *ring)

@@ -49,6 +49,7 @@ struct ring {
     uint32_t shift; /* there are 1 << shift slots, all zero at first */
     uint64_t salt;
     _Atomic uint64_t known_head; /* no later than the real one; spares senders its cache line */
+    _Atomic uint64_t prefetched; /* the position after the last one that was */
 };
 
 enum ring_result {
@@ -64,6 +65,10 @@ void ring_open(struct ring *ring, const struct view *view, uint64_t offset, uint
 /* Moves in one of `sender`'s holds. On any other result than RING_DONE it is the sender's still,
  * though after RING_CONTENDED it must be found again. */
 enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender);
+
+/* For a sender that is about to give up or sleep: a receiver may have stopped with the oldest hold
+ * taken and the head not advanced. RING_BLOCKED if the ring is really full. */
+enum ring_result ring_unblock(struct ring *ring);
 
 /* Finds the oldest queued hold, for ring_take. */
 enum ring_result ring_peek(struct ring *ring, struct hold *hold, uint64_t *position);
@@ -84,6 +89,7 @@ bool ring_is_sound(struct ring *ring);
 /* How many holds are queued, and how many ever were. Exact when all ends are at rest. */
 uint64_t ring_queued(struct ring *ring);
 uint64_t ring_sent(const struct ring *ring);
+uint64_t ring_head(const struct ring *ring);
 
 /* ---- Sleeping. A sleeper announces itself and then looks again; a waker changes the ring and
  * then looks for sleepers. All four steps are sequentially consistent. ---- */

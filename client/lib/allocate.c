@@ -1,4 +1,4 @@
-/* The malloc family. The fast paths are a pop and a swap, and a store and a push. */
+/* The malloc family. The fast paths are a pop and a store, and a store and a push. */
 #include "client/lib/allocate.h"
 
 #include <inttypes.h>
@@ -49,54 +49,65 @@ ALWAYS_INLINE struct cache *plain_cache(sbh_arena *arena)
     return likely(arena) ? arena->plain_caches[thread_index] : NULL;
 }
 
-/* Claims the block on top of a bin, if nothing else needs doing. Otherwise 0. */
-ALWAYS_INLINE uint64_t pop(const sbh_arena *arena, struct bin *bin, uint64_t free_size_field,
-                           uint64_t size_field)
+/* The block on top of a bin, taken off it, if its window needs no marking. */
+ALWAYS_INLINE bool pop(const struct cache *cache, struct bin *bin, uint64_t *block)
 {
     uint64_t *top = bin->top;
-    if (unlikely(top == bin->base || !entry_is_hot(&arena->view, top[-1])))
-        return 0;
-    uint64_t block = entry_block(top[-1]);
+    if (unlikely(top == bin->base || !entry_is_hot(&cache->view, top[-1])))
+        return false;
+    /* It needs no look after the claim either: had it turned cold, the block would be revoked. */
+    *block = entry_block(top[-1]);
     bin->top = top - 1;
-    /* The window needs no look afterwards: had it turned cold, the block would be revoked. */
-    return likely(claim(arena, block, free_size_field, size_field)) ? block : 0;
+    return true;
 }
 
-ALWAYS_INLINE uint64_t pop_small(const sbh_arena *arena, struct cache *cache, size_t size)
+__attribute__((noinline)) static void *allocate_common(sbh_arena *arena, size_t size,
+                                                       struct cache *cache, uint64_t block)
 {
-    uint32_t index = small_class(size);
-    return pop(arena, &cache->bins[index], small_class_capacity(index), size);
+    return claim_common(cache, block, small_capacity(size), cache->held_fields + size)
+               ? view_at(&cache->view, block)
+               : allocate_slowly(arena, size, 0, NULL);
+}
+
+ALWAYS_INLINE void *allocate_small(sbh_arena *arena, size_t size, struct cache *cache)
+{
+    uint64_t index = small_class(size);
+    uint64_t block;
+    if (unlikely(!pop(cache, &cache->bins[index], &block)))
+        return allocate_slowly(arena, size, 0, NULL);
+    void *pointer = view_at(&cache->view, block);
+    return likely(claim_freed_here(cache, block, small_capacity(size), cache->held_fields + size))
+               ? pointer
+               : allocate_common(arena, size, cache, block);
 }
 
 __attribute__((noinline)) static void *allocate_large(sbh_arena *arena, size_t size,
-                                                      struct cache *cache, const void *caller)
+                                                      struct cache *cache)
 {
-    const struct view *view = &arena->view;
-    uint64_t block =
-        likely(size <= ARENA_LIMIT_MAX)
-            ? pop(arena, &cache->bins[large_class(large_capacity(size))], SIZE_LARGE, SIZE_LARGE)
-            : 0;
-    if (likely(block && room_load(view, block).capacity >= size)) {
-        word_store(view, large_size_at(block), size);
-        touch(cache->attachment, block);
-        return view_at(view, block);
-    }
-    if (block)
+    const struct view *view = &cache->view;
+    uint64_t fields = cache->held_fields + SIZE_LARGE;
+    uint64_t block;
+    if (likely(size <= ARENA_LIMIT_MAX &&
+               pop(cache, &cache->bins[large_class(large_capacity(size))], &block) &&
+               (claim_freed_here(cache, block, SIZE_LARGE, fields) ||
+                claim_common(cache, block, SIZE_LARGE, fields)))) {
+        if (likely(room_load(view, block).capacity >= size + !size)) {
+            word_store(view, large_size_at(block), size);
+            touch(cache->attachment, block);
+            return view_at(view, block);
+        }
         free_part(&cache->attachment->actor, block, word_load(view, cookie_at(block)));
-    return allocate_slowly(arena, size, LARGE_GRANULE, caller);
+    }
+    return allocate_slowly(arena, size, LARGE_GRANULE, NULL);
 }
 
 void *sbh_malloc(sbh_arena *arena, size_t size)
 {
     struct cache *cache = plain_cache(arena);
-    if (likely(cache)) {
-        if (unlikely(size > SMALL_MAX))
-            return allocate_large(arena, size, cache, NULL);
-        uint64_t block = pop_small(arena, cache, size);
-        if (likely(block))
-            return view_at(&arena->view, block);
-    }
-    return allocate_slowly(arena, size, 0, CALLER);
+    if (unlikely(!cache))
+        return allocate_slowly(arena, size, 0, CALLER);
+    return likely(size <= SMALL_MAX) ? allocate_small(arena, size, cache)
+                                     : allocate_large(arena, size, cache);
 }
 
 void *sbh_calloc(sbh_arena *arena, size_t count, size_t size)
@@ -105,12 +116,12 @@ void *sbh_calloc(sbh_arena *arena, size_t count, size_t size)
     if (unlikely(__builtin_mul_overflow(count, size, &total)))
         return FAIL_NULL(ENOMEM, "the size of %zu elements of %zu bytes overflows", count, size);
     struct cache *cache = plain_cache(arena);
-    uint64_t block = cache && total <= SMALL_MAX ? pop_small(arena, cache, total) : 0;
-    if (!block)
+    if (!cache || total > SMALL_MAX)
         return allocate(arena, (struct wish){.size = total, .zeroed = true, .caller = CALLER});
+    void *block = allocate_small(arena, total, cache);
     /* Hiding the bound keeps the compiler from inlining a slow string instruction. */
     __asm__("" : "+r"(total));
-    return memset(view_at(&arena->view, block), 0, total);
+    return block ? memset(block, 0, total) : NULL;
 }
 
 void *sbh_aligned_alloc(sbh_arena *arena, size_t alignment, size_t size)
@@ -120,63 +131,69 @@ void *sbh_aligned_alloc(sbh_arena *arena, size_t alignment, size_t size)
     struct cache *cache = plain_cache(arena);
     if (cache && alignment <= LARGE_GRANULE)
         return alignment <= SMALL_GRANULE ? sbh_malloc(arena, size)
-                                          : allocate_large(arena, size, cache, NULL);
+                                          : allocate_large(arena, size, cache);
     return allocate_slowly(arena, size, alignment, CALLER);
 }
 
-__attribute__((noinline, cold)) static int heat_after_free(sbh_arena *arena, uint64_t block)
+__attribute__((noinline, cold)) static int heat_after_free(struct cache *cache, uint64_t block)
 {
-    return heat_window(arena->attachment, block) ? 0 : fail_destroyed(arena);
+    return heat_window(cache->attachment, block) ? 0 : fail_destroyed(cache->attachment->arena);
 }
 
 /* Nobody else may change the cookie of a block that is held alone, so a store frees it. */
-ALWAYS_INLINE int store_free(sbh_arena *arena, uint64_t block, uint64_t fields)
+ALWAYS_INLINE int store_free(struct cache *cache, const struct view *view, uint64_t block,
+                             uint64_t fields)
 {
-    const struct view *view = &arena->view;
     word_store(view, cookie_at(block), seal(view, cookie_at(block), fields));
-    return likely(mark_is_hot(view, block)) ? 0 : heat_after_free(arena, block);
+    return likely(mark_is_hot(view, block)) ? 0 : heat_after_free(cache, block);
 }
 
-ALWAYS_INLINE int push(sbh_arena *arena, struct bin *bin, uint64_t block, uint64_t size_field)
+ALWAYS_INLINE int push(struct cache *cache, const struct view *view, struct bin *bin,
+                       uint64_t block, uint64_t size_field)
 {
-    *bin->top++ = entry_for(block, mark_load(&arena->view, block));
-    return store_free(arena, block, arena->free_fields + size_field);
+    *bin->top++ = entry_for(block, mark_load(view, block));
+    return store_free(cache, view, block, cache->free_fields + size_field);
 }
 
-/* A plain block that is held alone, but is large, or another's, or has no room in its bin. */
+/* A block that is large, or another's, or has no room in its bin, or is not plain at all. */
 __attribute__((noinline)) static int free_other(sbh_arena *arena, const void *pointer,
-                                                struct cache *cache, uint64_t cookie)
+                                                struct cache *cache)
 {
-    const struct view *view = &arena->view;
+    const struct view view = cache->view;
     uint64_t block = offset_in(arena, pointer);
-    uint32_t id = cookie_holder(arena->held_fields);
+    uint64_t cookie = word_load(&view, cookie_at(block));
+    uint32_t id = cookie_holder(cache->held_fields);
     struct size_class class;
-    if (cookie != seal(view, cookie_at(block), fields_of(cookie & ~WRAPPED, STATE_HELD, id)) ||
-        !class_of_block(view, block, cookie, &class))
+    if (cookie != seal(&view, cookie_at(block), fields_of(cookie & ~WRAPPED, STATE_HELD, id)) ||
+        !class_of_block(&view, block, cookie, &class))
         return free_pointer(arena, pointer, "sbh_free");
     if (cookie_lessee(cookie) != id)
-        return store_free(arena, block, free_fields(cookie, FREE_RETURNED));
+        return store_free(cache, &view, block, free_fields(cookie, FREE_RETURNED));
     struct bin *bin = &cache->bins[class.index];
     if (likely(!class.alignment && bin->top != bin->end))
-        return push(arena, bin, block, class_size_field(class));
-    cache_push(cache, class, entry_for(block, mark_load(view, block)));
-    return store_free(arena, block, free_fields(cookie, FREE_CACHED));
+        return push(cache, &view, bin, block, class_size_field(class));
+    cache_push(cache, class, entry_for(block, mark_load(&view, block)));
+    return store_free(cache, &view, block, cache->free_fields + class_size_field(class));
 }
 
 int sbh_free(sbh_arena *arena, const void *block)
 {
     struct cache *cache = plain_cache(arena);
-    if (unlikely(!cache || !view_may_hold(&arena->view, offset_in(arena, block))))
+    if (unlikely(!cache))
         return free_pointer(arena, block, "sbh_free");
-    uint64_t offset = offset_in(arena, block);
-    uint64_t cookie = word_load(&arena->view, cookie_at(offset));
+    const struct view view = cache->view;
+    uint64_t offset = (uintptr_t)block - (uintptr_t)view.base;
+    if (unlikely(!view_may_hold(&view, offset)))
+        return free_pointer(arena, block, "sbh_free");
+    uint64_t cookie = word_load(&view, cookie_at(offset));
     uint64_t size = cookie_size(cookie);
-    uint32_t index = small_class(size);
+    uint64_t index = small_class(size);
     struct bin *bin = &cache->bins[index];
-    if (unlikely(cookie != seal(&arena->view, cookie_at(offset), arena->held_fields + size) ||
-                 size > SMALL_MAX || bin->top == bin->end))
-        return free_other(arena, block, cache, cookie);
-    return push(arena, bin, offset, small_class_capacity(index));
+    if (unlikely(size > SMALL_MAX ||
+                 cookie != seal(&view, cookie_at(offset), cache->held_fields + size) ||
+                 bin->top == bin->end))
+        return free_other(arena, block, cache);
+    return push(cache, &view, bin, offset, small_capacity(size));
 }
 
 ssize_t sbh_size(sbh_arena *arena, const void *block)

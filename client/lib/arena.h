@@ -16,8 +16,6 @@
 #include "proto/block.h"
 #include "proto/mark.h"
 
-#define LARGEST_PAGE (64 * KIB)
-
 struct attachment {
     struct actor actor; /* first, for its callbacks */
     sbh_arena *arena;
@@ -53,7 +51,7 @@ struct sbh_arena {
     char gap[LARGEST_PAGE];
     struct attachment *_Atomic attachment;
     pthread_mutex_t join_lock;
-    uint64_t held_fields, free_fields; /* of a block of its own leases, less the size */
+
     /* The fast paths find a cache here only if they have nothing more to do than is in them. */
     struct cache *plain_caches[THREADS_MAX];
     struct cache *caches[THREADS_MAX];

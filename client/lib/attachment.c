@@ -136,8 +136,6 @@ struct attachment *attachment_begin(sbh_arena *arena, const char *socket,
     attachment->connection.token = attachment->token;
     attachment->connection.key = reply.message.body.attachment.key;
     attachment->connection.slot = reply.message.body.attachment.slot;
-    arena->held_fields = fields_of(shape_of(0, id), STATE_HELD, id);
-    arena->free_fields = fields_of(shape_of(0, id), STATE_FREE, FREE_CACHED);
     attachment->inherited = arena->newest;
     arena->newest = attachment;
     arena->attachment = attachment;

@@ -32,6 +32,32 @@ bool entries_reserve(struct entries *entries, size_t count)
     return entries->end + count <= entries->capacity;
 }
 
+/* Registering takes milliseconds once a process has threads, so it is done at load. */
+static bool is_fenced;
+
+__attribute__((constructor)) static void register_early(void)
+{
+    int saved_errno = errno;
+    is_fenced = register_for_fences();
+    errno = saved_errno;
+}
+
+static void identify(struct cache *cache, struct attachment *attachment)
+{
+    uint32_t id = attachment->actor.id;
+    bool has_holder = is_fenced && thread_index < THREAD_HOLDERS;
+    cache->attachment = attachment;
+    cache->view = attachment->actor.view;
+    cache->held_fields = fields_of(shape_of(0, id), STATE_HELD, id);
+    cache->free_fields =
+        fields_of(shape_of(0, id), STATE_FREE, has_holder ? thread_index : FREE_CACHED);
+    cache->claimant = has_holder
+                          ? (struct claimant){&attachment->token->hazards[thread_index].block,
+                                              &view_header(&cache->view)->gate}
+                          : (struct claimant){&cache->no_hazard, &cache->no_gate};
+    cache->counter = scramble(attachment->connection.key + thread_index);
+}
+
 struct cache *cache_create(sbh_arena *arena)
 {
     if (arena && !arena->is_writable) {
@@ -52,8 +78,7 @@ struct cache *cache_create(sbh_arena *arena)
         fail_for_memory();
         return NULL;
     }
-    cache->attachment = attachment;
-    cache->counter = scramble(attachment->connection.key + thread_index);
+    identify(cache, attachment);
     cache->aligned_bins[0] = cache->bins;
     pthread_mutex_lock(&attachment->lock);
     SLIST_INSERT_HEAD(&attachment->caches, cache, in_attachment);
@@ -116,6 +141,8 @@ void cache_push(struct cache *cache, struct size_class class, uint64_t entry)
         return;
     if (bin->top == bin->end) {
         size_t half = (size_t)(bin->end - bin->base) / 2;
+        for (size_t i = 0; i < half; i++)
+            make_common(cache, class, bin->base[i]);
         depot_put(cache->attachment, class, bin->base, half);
         bin->top -= half;
         memmove(bin->base, bin->base + half, (size_t)(bin->top - bin->base) * sizeof(uint64_t));
@@ -130,13 +157,15 @@ bool free_part(struct actor *actor, uint64_t block, uint64_t cookie)
     bool is_own = cookie_lessee(cookie) == actor->id;
     /* Once it is free, its header and its page can go at any moment. */
     struct size_class class;
-    bool is_listable = is_own && class_of_block(view, block, cookie, &class);
+    struct cache *cache = is_own && class_of_block(view, block, cookie, &class)
+                              ? attachment->arena->caches[thread_index]
+                              : NULL;
     uint64_t entry = entry_for(block, mark_load(view, block));
-    uint64_t fields = free_fields(cookie, is_own ? FREE_CACHED : FREE_RETURNED);
+    uint64_t fields = cache ? cache->free_fields + class_size_field(class)
+                            : free_fields(cookie, is_own ? FREE_CACHED : FREE_RETURNED);
     if (!word_swap(view, cookie_at(block), cookie, seal(view, cookie_at(block), fields)))
         return false;
     touch(attachment, block);
-    struct cache *cache = is_listable ? cache_of(attachment->arena) : NULL;
     if (cache)
         cache_push(cache, class, entry);
     return true;
@@ -165,9 +194,11 @@ static uint64_t claim_entry(struct cache *cache, uint64_t entry, const struct al
     struct attachment *attachment = cache->attachment;
     const struct view *view = &attachment->actor.view;
     uint64_t block = entry_block(entry);
+    uint64_t free_size_field = class_size_field(wanted->class);
+    uint64_t fields = cache->held_fields + (wanted->capacity ? SIZE_LARGE : wanted->size);
     if (!entry_is_current(view, entry) ||
-        !claim(attachment->arena, block, class_size_field(wanted->class),
-               wanted->capacity ? SIZE_LARGE : wanted->size))
+        !(claim_freed_here(cache, block, free_size_field, fields) ||
+          claim_common(cache, block, free_size_field, fields)))
         return 0;
     if (wanted->capacity) {
         /* The address may have been leased again since it was listed, with another size. */

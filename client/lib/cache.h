@@ -7,6 +7,7 @@
 
 #include "client/lib/arena.h"
 #include "client/lib/classes.h"
+#include "proto/claim.h"
 
 #define ENTRY_MARK_BITS 16
 
@@ -62,8 +63,14 @@ struct shelf {
 };
 
 struct cache {
+    /* All that the fast paths read is here, and not behind more pointers. */
+    struct view view;
+    uint64_t held_fields, free_fields; /* of a block of its attachment's leases, less the size */
+    struct claimant claimant;
+
     struct attachment *attachment;
-    uint64_t counter; /* for nonces; seeded at random */
+    _Atomic uint64_t no_gate, no_hazard; /* for a thread that must always swap */
+    uint64_t counter;                    /* for nonces; seeded at random */
     SLIST_ENTRY(cache) in_attachment;
     struct bin *aligned_bins[ALIGNMENTS];
     struct bin bins[CLASSES];
@@ -102,14 +109,40 @@ ALWAYS_INLINE uint64_t class_size_field(struct size_class class)
     return class.index < SMALL_CLASSES ? small_class_capacity(class.index) : SIZE_LARGE;
 }
 
-/* Makes a cached block ours, with `size_field`. */
-ALWAYS_INLINE bool claim(const sbh_arena *arena, uint64_t block, uint64_t free_size_field,
-                         uint64_t size_field)
+/* The fields of a free block that any of the attachment's threads may claim. */
+ALWAYS_INLINE uint64_t common_free_fields(const struct cache *cache, uint64_t size_field)
 {
-    const struct view *view = &arena->view;
+    return fields_of(cache->free_fields, STATE_FREE, FREE_CACHED) + size_field;
+}
+
+/* Gives new `fields` to a block that this thread freed. */
+ALWAYS_INLINE bool claim_freed_here(const struct cache *cache, uint64_t block,
+                                    uint64_t free_size_field, uint64_t fields)
+{
+    const struct view view = cache->view;
     uint64_t at = cookie_at(block);
-    return word_swap(view, at, seal(view, at, arena->free_fields + free_size_field),
-                     seal(view, at, arena->held_fields + size_field));
+    return claim_own(&view, cache->claimant, block,
+                     seal(&view, at, cache->free_fields + free_size_field),
+                     seal(&view, at, fields));
+}
+
+/* The same for one that came through a depot. */
+ALWAYS_INLINE bool claim_common(const struct cache *cache, uint64_t block, uint64_t free_size_field,
+                                uint64_t fields)
+{
+    const struct view *view = &cache->view;
+    uint64_t at = cookie_at(block);
+    return word_swap(view, at, seal(view, at, common_free_fields(cache, free_size_field)),
+                     seal(view, at, fields));
+}
+
+/* Lets any thread claim a listed block, before it leaves this thread's bin. */
+ALWAYS_INLINE void make_common(const struct cache *cache, struct size_class class, uint64_t entry)
+{
+    uint64_t size_field = class_size_field(class);
+    if (entry_is_current(&cache->view, entry))
+        claim_freed_here(cache, entry_block(entry), size_field,
+                         common_free_fields(cache, size_field));
 }
 
 /* Lists a free block, passing older ones on to the other threads if the bin is full. */

@@ -95,7 +95,7 @@ static void take_from_class(struct cache *cache, struct size_class class, struct
     size_t room = surplus->max - surplus->count;
     size_t count = pop(&depot->entries, out, room);
     while (in_bin-- && count < room)
-        out[count++] = *--bin->top;
+        make_common(cache, class, out[count++] = *--bin->top);
     for (size_t i = 0; i < count; i++)
         out[i] = entry_block(out[i]);
     depot->was_given_back |= count > 0;

@@ -41,7 +41,8 @@ void *sbh_take(sbh_arena *arena, sbh_handle handle)
     uint64_t at = (handle >> NONCE_BITS) * 8;
     /* Reading where no block has ever been would commit a page. */
     if (likely(at < atomic_load_explicit(&view_header(view)->top, memory_order_relaxed))) {
-        __builtin_prefetch(view_at(view, at), 1);
+        prefetch_to_write(view_at(view, at));
+        __builtin_prefetch(view_at(view, at + COOKIE_BYTES));
         /* The daemon changes the word, but not its nonce, when the giver ends. */
         struct hold hold;
         while (likely(hold_read_ticket(view, at, STATE_GIVEN, handle & NONCE_MASK, &hold)))

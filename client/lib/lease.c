@@ -9,6 +9,7 @@
 #define FIRST_BATCH_BYTES (PAGE_BYTES - SMALL_GRANULE)
 #define BATCH_BYTES_MAX (2 * MIB)
 #define BATCH_MAX UINT64_C(32768)
+#define RUN_MAX (PAGE_BYTES / SMALL_GRANULE)
 #define STILL_MISSING SECOND
 #define SURPLUS_MAX (WIRE_TAIL_MAX / sizeof(uint64_t))
 
@@ -40,7 +41,7 @@ static bool runs_are_inside(const struct view *view, const struct lease *lease)
 {
     for (size_t run = 0; run < lease->run_count; run++) {
         uint64_t count = lease->runs[run].count;
-        if (!count || count > PAGE_BYTES / SMALL_GRANULE ||
+        if (!count || count > RUN_MAX ||
             !view_has_block(view, lease->runs[run].offset,
                             count * (lease->capacity + COOKIE_BYTES) - COOKIE_BYTES))
             return false;
@@ -54,7 +55,7 @@ static void write_cookies(const struct actor *actor, const struct lease *lease)
 {
     const struct view *view = &actor->view;
     uint64_t size_field = class_size_field(lease->class);
-    uint64_t fields = fields_of(shape_of(size_field, actor->id), STATE_FREE, actor->id);
+    uint64_t fields = fields_of(shape_of(size_field, actor->id), STATE_FREE, FREE_LISTING);
     for (size_t run = 0; run < lease->run_count; run++) {
         uint64_t block = lease->runs[run].offset;
         if (size_field == SIZE_LARGE) {
@@ -70,25 +71,34 @@ static void write_cookies(const struct actor *actor, const struct lease *lease)
     }
 }
 
-/* Lists all but the first block, backwards, so that they are used in the order leased. */
-static void list_blocks(struct cache *cache, const struct lease *lease)
+/* Lists all but the first block, backwards, so that they are used in the order leased. What the
+ * bin has no room for goes to the depot, by way of `overflow`. */
+static void list_blocks(struct cache *cache, const struct lease *lease, uint64_t *overflow)
 {
-    struct attachment *attachment = cache->attachment;
-    const struct view view = attachment->actor.view;
-    uint64_t fields = attachment->arena->free_fields + class_size_field(lease->class);
+    const struct view view = cache->view;
+    uint64_t size_field = class_size_field(lease->class);
     struct bin *bin = cache_bin(cache, lease->class);
+    size_t left = 0;
+    for (size_t run = 0; run < lease->run_count; run++)
+        left += lease->runs[run].count;
+    size_t room = (size_t)(bin->end - bin->top);
+    size_t overflowed = 0;
     for (size_t run = lease->run_count; run-- > 0;) {
         uint64_t first = lease->runs[run].offset;
         uint16_t mark = mark_load(&view, first);
         for (uint64_t i = lease->runs[run].count; i-- > (run == 0);) {
             uint64_t block = first + i * (lease->capacity + COOKIE_BYTES);
+            bool fits = --left <= room;
+            uint64_t fields =
+                fits ? cache->free_fields + size_field : common_free_fields(cache, size_field);
             word_store(&view, cookie_at(block), seal(&view, cookie_at(block), fields));
-            if (likely(bin->top < bin->end))
-                *bin->top++ = entry_for(block, mark);
-            else
-                cache_push(cache, lease->class, entry_for(block, mark));
+            *(fits ? bin->top++ : &overflow[overflowed++]) = entry_for(block, mark);
         }
-        touch(attachment, first); /* a run lies in one window */
+        touch(cache->attachment, first); /* a run lies in one window */
+        if (overflowed && (run == 0 || overflowed + RUN_MAX > SURPLUS_MAX)) {
+            depot_put(cache->attachment, lease->class, overflow, overflowed);
+            overflowed = 0;
+        }
     }
 }
 
@@ -165,8 +175,8 @@ uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation)
             word_store(view, large_size_at(block), allocation->size);
         uint64_t size_field = allocation->capacity ? SIZE_LARGE : allocation->size;
         word_store(view, cookie_at(block),
-                   seal(view, cookie_at(block), attachment->arena->held_fields + size_field));
-        list_blocks(cache, &lease);
+                   seal(view, cookie_at(block), cache->held_fields + size_field));
+        list_blocks(cache, &lease, scratch->offsets);
     }
     free(scratch);
     return block;

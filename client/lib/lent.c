@@ -4,7 +4,7 @@
 #define HARVEST_MAX 256
 #define LOOK_AHEAD 2    /* past one that is still out, in a harvest */
 #define SEARCH_MAX 2048 /* costs about as much as a lease */
-#define PREFETCH_AHEAD 8
+#define PREFETCH_AHEAD 16
 
 enum whereabouts { STILL_OUT, BACK, FORGOTTEN };
 
@@ -15,12 +15,13 @@ static enum whereabouts recall(struct cache *cache, struct size_class class, uin
     if (!entry_is_current(view, entry))
         return FORGOTTEN;
     uint64_t at = cookie_at(entry_block(entry));
+    prefetch_to_write(view_at(view, at));
     uint64_t cookie = word_load(view, at);
     uint64_t shape = shape_of(class_size_field(class), actor->id);
     /* The swap makes sure that a block which is listed twice comes back once. */
     if (cookie == seal(view, at, fields_of(shape, STATE_FREE, FREE_RETURNED)))
         return word_swap(view, at, cookie,
-                         seal(view, at, fields_of(shape, STATE_FREE, FREE_CACHED)))
+                         seal(view, at, cache->free_fields + class_size_field(class)))
                    ? BACK
                    : FORGOTTEN;
     enum state state = cookie_state(cookie);
@@ -46,11 +47,14 @@ static bool harvest(struct cache *cache, struct size_class class, struct bin *bi
     struct entries *lent = &bin->shelf->lent;
     size_t wanted = (size_t)MIN(bin->end - bin->base, (ptrdiff_t)HARVEST_MAX);
     size_t found = 0;
+    size_t fetched = 0;
     for (size_t next = lent->first;
          next < lent->end && next - lent->first < patience && found < wanted; next++) {
-        if (found && next + PREFETCH_AHEAD < lent->end)
-            __builtin_prefetch(
-                view_at(view, cookie_at(entry_block(lent->items[next + PREFETCH_AHEAD]))), 1);
+        /* Once one is back, those after it are likely to be, so their lines are fetched together.
+         */
+        for (fetched = MAX(fetched, next); found && fetched < MIN(next + PREFETCH_AHEAD, lent->end);
+             fetched++)
+            prefetch_to_write(view_at(view, cookie_at(entry_block(lent->items[fetched]))));
         enum whereabouts where = recall(cache, class, lent->items[next]);
         if (where == STILL_OUT)
             continue;

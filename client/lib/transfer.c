@@ -13,15 +13,17 @@
 #define SPIN_MIN_NS 500U
 #define SPIN_MAX_NS 64000U
 #define SLEEPS_BETWEEN_PROBES 256
-#define PAUSES_MAX 16
+/* Looking at a line takes it from the peer that is writing it. So in a stream, the side that is
+ * ahead keeps off for long enough to find a batch when it looks again. */
+#define KEEP_OFF_NS_A_SLOT 16
+#define KEEP_OFF_MAX_NS 1000
 
 struct wait {
     enum ring_side side;
     int timeout_ms;
     int64_t deadline, spin_end; /* 0 until the first failure */
-    uint32_t pauses;
-    uint32_t announced; /* the futex's value, once the ring has been tried again */
-    bool has_slept;
+    uint32_t announced;         /* the futex's value, once the ring has been tried again */
+    bool has_spun, has_slept;
 };
 
 static void pause_briefly(void)
@@ -39,6 +41,20 @@ static void set_spin(sbh_channel *channel, enum ring_side side, uint32_t ns)
                           memory_order_relaxed);
 }
 
+/* A sender that waits has a whole ring queued. A receiver is in a stream if it found more than
+ * one block since it last waited; otherwise someone may be waiting for its answer. */
+static int64_t keep_off_ns(sbh_channel *channel, enum ring_side side)
+{
+    if (side == RING_RECEIVERS) {
+        uint64_t head = ring_head(&channel->ring);
+        uint64_t before = atomic_load_explicit(&channel->waited_at, memory_order_relaxed);
+        atomic_store_explicit(&channel->waited_at, head, memory_order_relaxed);
+        if (head - before < 2)
+            return 0;
+    }
+    return MIN((int64_t)channel->ring.capacity * KEEP_OFF_NS_A_SLOT, KEEP_OFF_MAX_NS);
+}
+
 static void begin_wait(sbh_channel *channel, struct wait *wait, int64_t now)
 {
     uint32_t spin = channel->spin_ns[wait->side];
@@ -46,7 +62,8 @@ static void begin_wait(sbh_channel *channel, struct wait *wait, int64_t now)
         spin = SPIN_MAX_NS;
     wait->deadline = wait->timeout_ms < 0 ? INT64_MAX : now + wait->timeout_ms * MILLISECOND;
     wait->spin_end = now + spin;
-    wait->pauses = 1;
+    for (int64_t until = now + keep_off_ns(channel, wait->side); now < until; now = now_ns())
+        pause_briefly();
 }
 
 static void end_wait(sbh_channel *channel, const struct wait *wait)
@@ -61,17 +78,17 @@ static int wait_a_while(sbh_channel *channel, struct wait *wait)
     if (!wait->timeout_ms)
         return EAGAIN;
     int64_t now = now_ns();
-    if (!wait->deadline)
+    if (!wait->deadline) {
         begin_wait(channel, wait, now);
+        return 0;
+    }
     if (now >= wait->deadline)
         return EAGAIN;
     if (now < wait->spin_end) {
-        /* Looking less and less often leaves the peer its cache lines. */
-        for (uint32_t pause = 0; pause < wait->pauses; pause++)
-            pause_briefly();
-        wait->pauses = MIN(2 * wait->pauses, (uint32_t)PAUSES_MAX);
+        pause_briefly();
         return 0;
     }
+    wait->has_spun = true;
     if (!wait->announced) {
         wait->announced = ring_announce_sleep(&channel->ring, wait->side);
         return 0;
@@ -134,6 +151,9 @@ static int recover_send(sbh_channel *channel, enum ring_result result, struct wa
         return -1;
     if (channel_side_has_left(channel, RING_RECEIVERS))
         return fail_with(EPIPE, "every receiver has left the channel");
+    if (result == RING_BLOCKED &&
+        (wait->has_spun || !wait->timeout_ms || channel->flags & SBH_DROP_OLDEST))
+        result = ring_unblock(&channel->ring);
     if (result == RING_DAMAGED)
         return fail_damaged(channel);
     if (result == RING_BLOCKED && channel->flags & SBH_DROP_OLDEST) {

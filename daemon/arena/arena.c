@@ -162,6 +162,7 @@ enum outcome arena_create(const struct wire_arena_name *name, struct arena_setti
     heap_init(arena->store.area, heap_start_for(span), span);
     BOOKS_SET(root->arenas[index], true);
     arena_enter(arena);
+    open_gate(arena);
     *created = arena;
     return DONE;
 }

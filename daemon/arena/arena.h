@@ -28,6 +28,7 @@ struct pass {
     uint64_t channel, position, position_end; /* how far it has got in a ring */
     bool deserted;                            /* nobody has been attached since it began */
     bool saw_heat;
+    bool has_shut_gate;
     uint64_t doomed[HOLDER_IDS / 64]; /* the ids that had ended when it began */
     uint64_t doomed_holders;          /* the same, as in struct census */
     struct amount stranded[STRANDED_KINDS];

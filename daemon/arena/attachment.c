@@ -115,7 +115,7 @@ enum outcome attachment_create(struct arena *arena, const struct applicant *appl
     (void)snprintf(books->command, sizeof books->command, "%s", applicant->command);
     BOOKS_SET(books->state, ATTACHMENT_LIVING);
     BOOKS_SET(root->attachment_end, MAX(root->attachment_end, index + 1));
-    BOOKS_SET(arena->books->ids[id], ((struct id_books){.state = ID_LIVING}));
+    BOOKS_SET(arena->books->ids[id], ((struct id_books){ID_LIVING, index, 0}));
     BOOKS_SET(arena->books->id_end, MAX(arena->books->id_end, id + 1));
     *created = enter(index, token);
     return DONE;

@@ -1,7 +1,9 @@
 #include "daemon/arena/revoke.h"
 
+#include "daemon/arena/attachment.h"
 #include "daemon/arena/sweep.h"
 #include "proto/block.h"
+#include "proto/claim.h"
 #include "proto/mark.h"
 
 void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_t lessee)
@@ -23,6 +25,39 @@ bool revoke_block(struct arena *arena, const struct heap_block *block, uint64_t 
         return false;
     return_to_heap(arena, block, cookie_lessee(cookie));
     return true;
+}
+
+static bool can_fence(void)
+{
+    static int answer;
+    if (!answer)
+        answer = fence_clients() ? 1 : -1;
+    return answer > 0;
+}
+
+void open_gate(struct arena *arena)
+{
+    _Atomic uint64_t *gate = &view_header(arena_view(arena))->gate;
+    uint64_t value = can_fence() ? GATE_OPEN : 0;
+    if (atomic_load(gate) != value)
+        atomic_store(gate, value);
+    arena->sweep.pass.has_shut_gate = false;
+}
+
+bool may_be_being_claimed(struct arena *arena, uint64_t block, uint64_t cookie)
+{
+    uint32_t thread = cookie_holder(cookie);
+    if (thread == FREE_CACHED || thread >= THREAD_HOLDERS)
+        return false;
+    if (!arena->sweep.pass.has_shut_gate) {
+        atomic_store(&view_header(arena_view(arena))->gate, 0);
+        if (can_fence() && !fence_clients())
+            return true;
+        arena->sweep.pass.has_shut_gate = true;
+    }
+    const struct attachment *lessee =
+        &attachments[arena->books->ids[cookie_lessee(cookie)].attachment];
+    return atomic_load(&lessee->token->hazards[thread].block) == block;
 }
 
 void daemon_touch(struct arena *arena, uint64_t offset)

@@ -10,6 +10,11 @@
  * rolled back but by a restart, nor reuse the block. False if the cookie has changed. */
 bool revoke_block(struct arena *arena, const struct heap_block *block, uint64_t cookie);
 
+/* Whether the thread named in a living lessee's free cookie might overwrite a revocation. If not,
+ * that stays so until open_gate. */
+bool may_be_being_claimed(struct arena *arena, uint64_t block, uint64_t cookie);
+void open_gate(struct arena *arena);
+
 /* Frees a block in the books alone, and refunds its lessee. */
 void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_t lessee);
 

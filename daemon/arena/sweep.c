@@ -255,6 +255,7 @@ static void end_pass(struct arena *arena)
     if (work & SWEEP_COUNT_STRANDED)
         memcpy(sweep->stranded, pass->stranded, sizeof sweep->stranded);
     pass->work = 0;
+    open_gate(arena);
     arena_recharge(arena);
 
     if (work & SWEEP_COOL) {

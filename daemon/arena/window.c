@@ -125,9 +125,13 @@ static void settle_cached(struct visit *visit)
     uint64_t cookie = visit->seen.cookie;
     uint32_t lessee = cookie_lessee(cookie);
     bool revoked = cookie_holder(cookie) == FREE_REVOKED;
-    bool being_listed = cookie_holder(cookie) == lessee;
+    bool being_listed = cookie_holder(cookie) == FREE_LISTING;
     if (!revoked && lives(arena, lessee) && (!visit->revoke || being_listed))
         return;
+    if (lives(arena, lessee) && may_be_being_claimed(arena, visit->block->offset, cookie)) {
+        daemon_touch(arena, visit->block->offset);
+        return;
+    }
     if (cookie & WRAPPED && inspect_block(arena, visit->block, true).damage) {
         /* The evidence stays for as long as someone may report it. */
         if (lives(arena, lessee))

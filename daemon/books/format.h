@@ -41,8 +41,9 @@ enum id_state {
 };
 
 struct id_books {
-    uint64_t state;
-    uint64_t leased; /* bytes */
+    uint32_t state;
+    uint32_t attachment; /* while it lives */
+    uint64_t leased;     /* bytes */
 };
 
 enum arena_table { TABLE_NAMES, TABLE_OBJECTS, TABLE_CHANNELS, ARENA_TABLES };
