@@ -22,20 +22,21 @@ struct claimant {
 };
 
 /* Replaces `free_word`, which has this thread's index, with `word`. False if it is not there. */
-ALWAYS_INLINE bool claim_own(const struct view *view, struct claimant claimant, uint64_t block,
-                             uint64_t free_word, uint64_t word)
+ALWAYS_INLINE bool claim_own(const struct view *view, const struct claimant *claimant,
+                             uint64_t block, uint64_t free_word, uint64_t word)
 {
-    atomic_store_explicit(claimant.hazard, block, memory_order_release);
+    _Atomic uint64_t *hazard = claimant->hazard;
+    atomic_store_explicit(hazard, block, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst); /* fence_clients makes this a real one */
     /* Acquire: all that the daemon revoked before it opened the gate shows below. */
-    bool is_open = atomic_load_explicit(claimant.gate, memory_order_acquire) == GATE_OPEN;
+    bool is_open = atomic_load_explicit(claimant->gate, memory_order_acquire) == GATE_OPEN;
     bool claimed = word_load(view, cookie_at(block)) == free_word;
     if (likely(claimed && is_open))
         word_store(view, cookie_at(block), word);
     else if (claimed)
         claimed = word_swap(view, cookie_at(block), free_word, word);
     /* Release: a daemon that finds the hazard gone also finds the cookie changed. */
-    atomic_store_explicit(claimant.hazard, 0, memory_order_release);
+    atomic_store_explicit(hazard, 0, memory_order_release);
     return claimed;
 }
 

@@ -42,7 +42,7 @@ enum free_kind {
 #define HOLDER_SHIFT 11
 #define LESSEE_SHIFT 23
 #define STATE_SHIFT 35
-#define TAG_SHIFT 38
+
 #define FIELDS_MASK ((UINT64_C(1) << TAG_SHIFT) - 1)
 #define NONCE_BITS (64 - TAG_SHIFT)
 #define NONCE_MASK ((UINT32_C(1) << NONCE_BITS) - 1)
@@ -85,12 +85,35 @@ ALWAYS_INLINE uint64_t cookie_at(uint64_t block)
     return block - COOKIE_BYTES;
 }
 
-/* The word for `fields` at offset `at`, with nonce 0. The hash is multiply-shift, with random
- * keys: two different inputs get the same tag with odds of about 2^-25. */
+/* A word is the sum of three parts, so that the fast paths can keep one and share another. Each
+ * adds a multiplicative hash with a random key to the tag: two different inputs get the same tag
+ * with odds of about 2^-25. */
+
+ALWAYS_INLINE uint64_t seal_place(const struct view *view, uint64_t at)
+{
+    return at * view->offset_key >> TAG_SHIFT << TAG_SHIFT;
+}
+
+ALWAYS_INLINE uint64_t seal_size(const struct view *view, uint64_t size_field)
+{
+    return size_field * view->size_key;
+}
+
+/* `fields` has no size. */
+ALWAYS_INLINE uint64_t seal_owner(const struct view *view, uint64_t fields)
+{
+    return (fields * view->field_key >> TAG_SHIFT << TAG_SHIFT) + fields;
+}
+
+ALWAYS_INLINE uint64_t seal_fields(const struct view *view, uint64_t fields)
+{
+    return seal_owner(view, fields & ~SIZE_MASK) + seal_size(view, fields & SIZE_MASK);
+}
+
+/* The word for `fields` at offset `at`, with nonce 0. */
 ALWAYS_INLINE uint64_t seal(const struct view *view, uint64_t at, uint64_t fields)
 {
-    uint64_t hash = at * view->offset_key + fields * view->field_key;
-    return (hash & ~FIELDS_MASK) | fields;
+    return seal_place(view, at) + seal_fields(view, fields);
 }
 
 ALWAYS_INLINE uint64_t seal_with(const struct view *view, uint64_t at, uint64_t fields,

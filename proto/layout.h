@@ -67,14 +67,16 @@ struct token {
 struct view {
     char *base;
     uint64_t start, span; /* the heap's offsets */
-    uint64_t granules;    /* how many offsets a block could have */
-    uint64_t offset_key, field_key;
+    uint64_t lowest,
+        granules; /* the first offset that a block could have, and how many there are */
+    uint64_t offset_key, field_key, size_key;
     /* What the books say: whether a block of at least `size` starts here, and whether a page is
      * committed. They keep the daemon from touching holes. NULL in clients. */
     bool (*is_block)(const struct view *view, uint64_t offset, uint64_t size);
     bool (*is_committed)(const struct view *view, uint64_t offset);
 };
 
+#define TAG_SHIFT 38 /* see cookie.h */
 #define WINDOW_SHIFT 15
 _Static_assert(UINT64_C(1) << WINDOW_SHIFT == GROUP_BYTES, "a window is a group");
 
@@ -106,9 +108,12 @@ static inline struct view view_of(void *base, uint64_t span, uint64_t secret)
     return (struct view){.base = base,
                          .start = heap_start_for(span),
                          .span = span,
+                         .lowest = heap_start_for(span) + SMALL_GRANULE,
                          .granules = (span - heap_start_for(span)) / SMALL_GRANULE - 1,
                          .offset_key = scramble(secret) | 1,
-                         .field_key = scramble(~secret) | 1};
+                         .field_key = scramble(~secret) | 1,
+                         /* Copies a size to the bottom of a word, and hashes it into the tag. */
+                         .size_key = (scramble(secret + 1) | 1) << TAG_SHIFT | 1};
 }
 
 static inline struct arena_header *view_header(const struct view *view)
@@ -124,7 +129,7 @@ ALWAYS_INLINE void *view_at(const struct view *view, uint64_t offset)
 /* Whether a block could start at `offset`: the rotation turns a misaligned one into a huge one. */
 ALWAYS_INLINE bool view_may_hold(const struct view *view, uint64_t offset)
 {
-    uint64_t distance = offset - view->start - SMALL_GRANULE;
+    uint64_t distance = offset - view->lowest;
     return (distance >> 4 | distance << 60) < view->granules;
 }
 

@@ -61,36 +61,42 @@ ALWAYS_INLINE bool pop(const struct cache *cache, struct bin *bin, uint64_t *blo
     return true;
 }
 
-__attribute__((noinline)) static void *allocate_common(sbh_arena *arena, size_t size,
-                                                       struct cache *cache, uint64_t block)
+/* Taking the cache in place of the arena leaves the fast paths one register more. */
+__attribute__((noinline)) static void *allocate_on_miss(struct cache *cache, size_t size,
+                                                        size_t alignment)
 {
-    return claim_common(cache, block, small_capacity(size), cache->held_fields + size)
-               ? view_at(&cache->view, block)
-               : allocate_slowly(arena, size, 0, NULL);
+    return allocate_slowly(cache->attachment->arena, size, alignment, NULL);
 }
 
-ALWAYS_INLINE void *allocate_small(sbh_arena *arena, size_t size, struct cache *cache)
+__attribute__((noinline)) static void *allocate_common(struct cache *cache, size_t size,
+                                                       uint64_t block)
+{
+    return claim_common(cache, block, small_capacity(size), held_seal(cache, size))
+               ? view_at(&cache->view, block)
+               : allocate_on_miss(cache, size, 0);
+}
+
+ALWAYS_INLINE void *allocate_small(struct cache *cache, size_t size)
 {
     uint64_t index = small_class(size);
     uint64_t block;
     if (unlikely(!pop(cache, &cache->bins[index], &block)))
-        return allocate_slowly(arena, size, 0, NULL);
+        return allocate_on_miss(cache, size, 0);
     void *pointer = view_at(&cache->view, block);
-    return likely(claim_freed_here(cache, block, small_capacity(size), cache->held_fields + size))
+    return likely(claim_freed_here(cache, block, cache->free_seals[index], held_seal(cache, size)))
                ? pointer
-               : allocate_common(arena, size, cache, block);
+               : allocate_common(cache, size, block);
 }
 
-__attribute__((noinline)) static void *allocate_large(sbh_arena *arena, size_t size,
-                                                      struct cache *cache)
+__attribute__((noinline)) static void *allocate_large(struct cache *cache, size_t size)
 {
     const struct view *view = &cache->view;
-    uint64_t fields = cache->held_fields + SIZE_LARGE;
+    uint64_t held = held_seal(cache, SIZE_LARGE);
     uint64_t block;
     if (likely(size <= ARENA_LIMIT_MAX &&
                pop(cache, &cache->bins[large_class(large_capacity(size))], &block) &&
-               (claim_freed_here(cache, block, SIZE_LARGE, fields) ||
-                claim_common(cache, block, SIZE_LARGE, fields)))) {
+               (claim_freed_here(cache, block, free_seal(cache, SMALL_CLASSES), held) ||
+                claim_common(cache, block, SIZE_LARGE, held)))) {
         if (likely(room_load(view, block).capacity >= size + !size)) {
             word_store(view, large_size_at(block), size);
             touch(cache->attachment, block);
@@ -98,7 +104,7 @@ __attribute__((noinline)) static void *allocate_large(sbh_arena *arena, size_t s
         }
         free_part(&cache->attachment->actor, block, word_load(view, cookie_at(block)));
     }
-    return allocate_slowly(arena, size, LARGE_GRANULE, NULL);
+    return allocate_on_miss(cache, size, LARGE_GRANULE);
 }
 
 void *sbh_malloc(sbh_arena *arena, size_t size)
@@ -106,8 +112,7 @@ void *sbh_malloc(sbh_arena *arena, size_t size)
     struct cache *cache = plain_cache(arena);
     if (unlikely(!cache))
         return allocate_slowly(arena, size, 0, CALLER);
-    return likely(size <= SMALL_MAX) ? allocate_small(arena, size, cache)
-                                     : allocate_large(arena, size, cache);
+    return likely(size <= SMALL_MAX) ? allocate_small(cache, size) : allocate_large(cache, size);
 }
 
 void *sbh_calloc(sbh_arena *arena, size_t count, size_t size)
@@ -118,7 +123,7 @@ void *sbh_calloc(sbh_arena *arena, size_t count, size_t size)
     struct cache *cache = plain_cache(arena);
     if (!cache || total > SMALL_MAX)
         return allocate(arena, (struct wish){.size = total, .zeroed = true, .caller = CALLER});
-    void *block = allocate_small(arena, total, cache);
+    void *block = allocate_small(cache, total);
     /* Hiding the bound keeps the compiler from inlining a slow string instruction. */
     __asm__("" : "+r"(total));
     return block ? memset(block, 0, total) : NULL;
@@ -130,8 +135,7 @@ void *sbh_aligned_alloc(sbh_arena *arena, size_t alignment, size_t size)
         return NULL;
     struct cache *cache = plain_cache(arena);
     if (cache && alignment <= LARGE_GRANULE)
-        return alignment <= SMALL_GRANULE ? sbh_malloc(arena, size)
-                                          : allocate_large(arena, size, cache);
+        return alignment <= SMALL_GRANULE ? sbh_malloc(arena, size) : allocate_large(cache, size);
     return allocate_slowly(arena, size, alignment, CALLER);
 }
 
@@ -142,38 +146,41 @@ __attribute__((noinline, cold)) static int heat_after_free(struct cache *cache, 
 
 /* Nobody else may change the cookie of a block that is held alone, so a store frees it. */
 ALWAYS_INLINE int store_free(struct cache *cache, const struct view *view, uint64_t block,
-                             uint64_t fields)
+                             uint64_t free_word)
 {
-    word_store(view, cookie_at(block), seal(view, cookie_at(block), fields));
+    word_store(view, cookie_at(block), free_word);
     return likely(mark_is_hot(view, block)) ? 0 : heat_after_free(cache, block);
 }
 
 ALWAYS_INLINE int push(struct cache *cache, const struct view *view, struct bin *bin,
-                       uint64_t block, uint64_t size_field)
+                       uint64_t block, uint64_t free_word)
 {
     *bin->top++ = entry_for(block, mark_load(view, block));
-    return store_free(cache, view, block, cache->free_fields + size_field);
+    return store_free(cache, view, block, free_word);
 }
 
 /* A block that is large, or another's, or has no room in its bin, or is not plain at all. */
-__attribute__((noinline)) static int free_other(sbh_arena *arena, const void *pointer,
-                                                struct cache *cache)
+__attribute__((noinline)) static int free_other(struct cache *cache, uint64_t block)
 {
     const struct view view = cache->view;
-    uint64_t block = offset_in(arena, pointer);
     uint64_t cookie = word_load(&view, cookie_at(block));
+    uint64_t place = seal_place(&view, cookie_at(block));
+    bool is_own = cookie == place + held_seal(cache, cookie_size(cookie));
     uint32_t id = cookie_holder(cache->held_fields);
     struct size_class class;
-    if (cookie != seal(&view, cookie_at(block), fields_of(cookie & ~WRAPPED, STATE_HELD, id)) ||
+    if (!(is_own ||
+          cookie == place + seal_fields(&view, fields_of(cookie & ~WRAPPED, STATE_HELD, id))) ||
         !class_of_block(&view, block, cookie, &class))
-        return free_pointer(arena, pointer, "sbh_free");
-    if (cookie_lessee(cookie) != id)
-        return store_free(cache, &view, block, free_fields(cookie, FREE_RETURNED));
+        return free_pointer(cache->attachment->arena, view_at(&view, block), "sbh_free");
+    if (!is_own)
+        return store_free(cache, &view, block,
+                          place + seal_fields(&view, free_fields(cookie, FREE_RETURNED)));
+    uint64_t free_word = place + free_seal(cache, class.index);
     struct bin *bin = &cache->bins[class.index];
     if (likely(!class.alignment && bin->top != bin->end))
-        return push(cache, &view, bin, block, class_size_field(class));
+        return push(cache, &view, bin, block, free_word);
     cache_push(cache, class, entry_for(block, mark_load(&view, block)));
-    return store_free(cache, &view, block, cache->free_fields + class_size_field(class));
+    return store_free(cache, &view, block, free_word);
 }
 
 int sbh_free(sbh_arena *arena, const void *block)
@@ -186,14 +193,14 @@ int sbh_free(sbh_arena *arena, const void *block)
     if (unlikely(!view_may_hold(&view, offset)))
         return free_pointer(arena, block, "sbh_free");
     uint64_t cookie = word_load(&view, cookie_at(offset));
+    uint64_t place = seal_place(&view, cookie_at(offset));
     uint64_t size = cookie_size(cookie);
     uint64_t index = small_class(size);
     struct bin *bin = &cache->bins[index];
-    if (unlikely(size > SMALL_MAX ||
-                 cookie != seal(&view, cookie_at(offset), cache->held_fields + size) ||
+    if (unlikely(size > SMALL_MAX || cookie != place + held_seal(cache, size) ||
                  bin->top == bin->end))
-        return free_other(arena, block, cache);
-    return push(cache, &view, bin, offset, small_capacity(size));
+        return free_other(cache, offset);
+    return push(cache, &view, bin, offset, place + cache->free_seals[index]);
 }
 
 ssize_t sbh_size(sbh_arena *arena, const void *block)

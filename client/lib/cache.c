@@ -51,6 +51,10 @@ static void identify(struct cache *cache, struct attachment *attachment)
     cache->held_fields = fields_of(shape_of(0, id), STATE_HELD, id);
     cache->free_fields =
         fields_of(shape_of(0, id), STATE_FREE, has_holder ? thread_index : FREE_CACHED);
+    cache->held_seal = seal_fields(&cache->view, cache->held_fields);
+    for (uint32_t index = 0; index <= SMALL_CLASSES; index++)
+        cache->free_seals[index] = seal_fields(
+            &cache->view, cache->free_fields + class_size_field((struct size_class){index, 0}));
     cache->claimant = has_holder
                           ? (struct claimant){&attachment->token->hazards[thread_index].block,
                                               &view_header(&cache->view)->gate}
@@ -133,6 +137,16 @@ struct bin *cache_bin(struct cache *cache, struct size_class class)
     return bin;
 }
 
+void make_common(const struct cache *cache, struct size_class class, const uint64_t *entries,
+                 size_t count)
+{
+    uint64_t own = free_seal(cache, class.index);
+    uint64_t common = seal_fields(&cache->view, common_free_fields(cache, class_size_field(class)));
+    for (size_t i = 0; i < count; i++)
+        if (entry_is_current(&cache->view, entries[i]))
+            claim_freed_here(cache, entry_block(entries[i]), own, common);
+}
+
 void cache_push(struct cache *cache, struct size_class class, uint64_t entry)
 {
     /* A block that cannot be listed is still free, and the sweep will find it. */
@@ -141,8 +155,7 @@ void cache_push(struct cache *cache, struct size_class class, uint64_t entry)
         return;
     if (bin->top == bin->end) {
         size_t half = (size_t)(bin->end - bin->base) / 2;
-        for (size_t i = 0; i < half; i++)
-            make_common(cache, class, bin->base[i]);
+        make_common(cache, class, bin->base, half);
         depot_put(cache->attachment, class, bin->base, half);
         bin->top -= half;
         memmove(bin->base, bin->base + half, (size_t)(bin->top - bin->base) * sizeof(uint64_t));
@@ -194,11 +207,10 @@ static uint64_t claim_entry(struct cache *cache, uint64_t entry, const struct al
     struct attachment *attachment = cache->attachment;
     const struct view *view = &attachment->actor.view;
     uint64_t block = entry_block(entry);
-    uint64_t free_size_field = class_size_field(wanted->class);
-    uint64_t fields = cache->held_fields + (wanted->capacity ? SIZE_LARGE : wanted->size);
+    uint64_t held = held_seal(cache, wanted->capacity ? SIZE_LARGE : wanted->size);
     if (!entry_is_current(view, entry) ||
-        !(claim_freed_here(cache, block, free_size_field, fields) ||
-          claim_common(cache, block, free_size_field, fields)))
+        !(claim_freed_here(cache, block, free_seal(cache, wanted->class.index), held) ||
+          claim_common(cache, block, class_size_field(wanted->class), held)))
         return 0;
     if (wanted->capacity) {
         /* The address may have been leased again since it was listed, with another size. */

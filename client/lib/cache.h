@@ -66,7 +66,10 @@ struct cache {
     /* All that the fast paths read is here, and not behind more pointers. */
     struct view view;
     uint64_t held_fields, free_fields; /* of a block of its attachment's leases, less the size */
+    uint64_t held_seal;                /* held_fields, sealed */
     struct claimant claimant;
+    uint64_t
+        free_seals[SMALL_CLASSES + 1]; /* free_fields with each small size, and the large one */
 
     struct attachment *attachment;
     _Atomic uint64_t no_gate, no_hazard; /* for a thread that must always swap */
@@ -115,35 +118,39 @@ ALWAYS_INLINE uint64_t common_free_fields(const struct cache *cache, uint64_t si
     return fields_of(cache->free_fields, STATE_FREE, FREE_CACHED) + size_field;
 }
 
-/* Gives new `fields` to a block that this thread freed. */
-ALWAYS_INLINE bool claim_freed_here(const struct cache *cache, uint64_t block,
-                                    uint64_t free_size_field, uint64_t fields)
+/* The sealed fields of a block that this thread has freed, and of one that it holds. */
+ALWAYS_INLINE uint64_t free_seal(const struct cache *cache, uint64_t class_index)
+{
+    return cache->free_seals[MIN(class_index, SMALL_CLASSES)];
+}
+
+ALWAYS_INLINE uint64_t held_seal(const struct cache *cache, uint64_t size_field)
+{
+    return cache->held_seal + seal_size(&cache->view, size_field);
+}
+
+/* Gives new sealed fields to a block that this thread freed. */
+ALWAYS_INLINE bool claim_freed_here(const struct cache *cache, uint64_t block, uint64_t old_seal,
+                                    uint64_t new_seal)
 {
     const struct view view = cache->view;
-    uint64_t at = cookie_at(block);
-    return claim_own(&view, cache->claimant, block,
-                     seal(&view, at, cache->free_fields + free_size_field),
-                     seal(&view, at, fields));
+    uint64_t place = seal_place(&view, cookie_at(block));
+    return claim_own(&view, &cache->claimant, block, place + old_seal, place + new_seal);
 }
 
 /* The same for one that came through a depot. */
 ALWAYS_INLINE bool claim_common(const struct cache *cache, uint64_t block, uint64_t free_size_field,
-                                uint64_t fields)
+                                uint64_t new_seal)
 {
     const struct view *view = &cache->view;
     uint64_t at = cookie_at(block);
     return word_swap(view, at, seal(view, at, common_free_fields(cache, free_size_field)),
-                     seal(view, at, fields));
+                     seal_place(view, at) + new_seal);
 }
 
-/* Lets any thread claim a listed block, before it leaves this thread's bin. */
-ALWAYS_INLINE void make_common(const struct cache *cache, struct size_class class, uint64_t entry)
-{
-    uint64_t size_field = class_size_field(class);
-    if (entry_is_current(&cache->view, entry))
-        claim_freed_here(cache, entry_block(entry), size_field,
-                         common_free_fields(cache, size_field));
-}
+/* Lets any thread claim some listed blocks, before they leave this thread's bin. */
+void make_common(const struct cache *cache, struct size_class class, const uint64_t *entries,
+                 size_t count);
 
 /* Lists a free block, passing older ones on to the other threads if the bin is full. */
 void cache_push(struct cache *cache, struct size_class class, uint64_t entry);

@@ -94,8 +94,10 @@ static void take_from_class(struct cache *cache, struct size_class class, struct
     uint64_t *out = surplus->offsets + surplus->count;
     size_t room = surplus->max - surplus->count;
     size_t count = pop(&depot->entries, out, room);
-    while (in_bin-- && count < room)
-        make_common(cache, class, out[count++] = *--bin->top);
+    for (; in_bin && count < room; in_bin--) {
+        make_common(cache, class, --bin->top, 1);
+        out[count++] = *bin->top;
+    }
     for (size_t i = 0; i < count; i++)
         out[i] = entry_block(out[i]);
     depot->was_given_back |= count > 0;
