@@ -10,11 +10,8 @@
 
 #include "client/ctl/fatal.h"
 #include "client/ctl/progress.h"
-#include "proto/geometry.h"
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
+#include "client/lib/arena.h"
+#include "client/lib/prefault.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 #define READ_AHEAD_BYTES (256 * KIB)
@@ -29,22 +26,14 @@ struct intake {
     size_t used, capacity;
 };
 
-/* One call maps a range far faster than a fault for each page. It is only a hint. */
-static void prefault(const char *start, size_t size, int advice)
+/* One call maps a range faster than a fault for each page. It is only a hint. */
+static void prefault_for_reading(const char *start, size_t size)
 {
     size_t slack = (uintptr_t)start % (size_t)getpagesize();
-    madvise((void *)(start - slack), size + slack, advice);
+    madvise((void *)(start - slack), size + slack, MADV_POPULATE_READ);
 }
 
-/* A huge page is several times cheaper to make, fill and map than its small ones. The kernel makes
- * one only where a small page exists already. */
-static void prepare_to_fill(char *start, size_t size)
-{
-    *start = 0;
-    if (size < HUGE_PAGE_BYTES || madvise(start, size, MADV_COLLAPSE) != 0)
-        prefault(start, size, MADV_POPULATE_WRITE);
-}
-
+/* Steps end on huge pages, which are several times cheaper to make and fill than small ones. */
 static size_t step_from(const char *start, size_t left)
 {
     return MIN(left, HUGE_PAGE_BYTES - (uintptr_t)start % HUGE_PAGE_BYTES);
@@ -74,7 +63,7 @@ static bool fill_block(struct intake *intake)
     while (intake->used < intake->capacity) {
         char *start = intake->block + intake->used;
         size_t step = step_from(start, intake->capacity - intake->used);
-        prepare_to_fill(start, step);
+        prefault_range(&intake->arena->view, sbh_offset(intake->arena, start), step);
         size_t got = read_fully(intake, start, step);
         intake->used += got;
         if (got < step)
@@ -171,7 +160,7 @@ void copy_out(const char *block, size_t size, int fd, const char *path)
     progress.enabled &= lseek(fd, 0, SEEK_CUR) >= 0; /* a pipe's reader may own the terminal */
     while (progress.done < size) {
         size_t step = step_from(block + progress.done, size - progress.done);
-        prefault(block + progress.done, step, MADV_POPULATE_READ);
+        prefault_for_reading(block + progress.done, step);
         ssize_t written = write(fd, block + progress.done, step);
         if (written < 0)
             break;

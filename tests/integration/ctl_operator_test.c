@@ -28,6 +28,7 @@ static void assert_frees(json_object *report, uint64_t blocks, uint64_t bytes)
 
 TEST(reclaim_and_drain_only_preview_without_yes)
 {
+    SBHCTL_OK("create", ARENA);
     sbh_arena *arena = open_arena();
     MUST(sbh_give(arena, new_block(arena, 100, 0)));
     assert_ok(sbh_disown(arena, new_block(arena, 200, 0)));

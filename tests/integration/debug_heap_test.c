@@ -1,0 +1,308 @@
+/* The debug heap names each kind of bug, and where its block was allocated. Each program here runs
+ * in a process of its own with SBH_DEBUG=1, and prints the line of the allocation to blame. */
+#define SBH_CALL_SITES
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "tests/integration/debug_support.h"
+
+#define BLAMED(allocation)                                                                         \
+    (dprintf(STDOUT_FILENO, "debug_heap_test.c:%d", __LINE__), MUST(allocation))
+
+static const size_t sizes[] = {0, 1, 100, 1016, 5000, MIB};
+static size_t size; /* of the block that the next program misuses */
+
+static sbh_arena *open_debugged(void)
+{
+    setenv("SBH_DEBUG", "1", true);
+    return open_arena();
+}
+
+/* Requires a report of this kind that names the blamed line, and returns it. */
+static const char *report_of(void (*program)(void *), const char *kind)
+{
+    const struct output *output = require_success(command_capture(program, NULL));
+    assert_contains(output->err, kind);
+    assert_contains(output->out, "debug_heap_test.c:");
+    assert_contains(strstr(output->err, kind), output->out);
+    return output->err;
+}
+
+CHILD(overrun)
+{
+    sbh_arena *arena = open_debugged();
+    char *block = BLAMED(sbh_malloc(arena, size));
+    poke(block + size);
+    assert_fails(sbh_free(arena, block), EINVAL);
+}
+
+CHILD(underrun)
+{
+    sbh_arena *arena = open_debugged();
+    char *block = BLAMED(sbh_calloc(arena, 1, size));
+    poke(block - 1);
+    assert_fails(sbh_free(arena, block), EINVAL);
+}
+
+CHILD(overrun_after_realloc)
+{
+    sbh_arena *arena = open_debugged();
+    char *block = MUST(sbh_malloc(arena, size + 8));
+    block = BLAMED(sbh_realloc(arena, block, size + 1));
+    poke(block + size + 1);
+    assert_fails(sbh_realloc(arena, block, 2 * size + 2), EINVAL);
+}
+
+CHILD(double_free)
+{
+    sbh_arena *arena = open_debugged();
+    char *block = BLAMED(sbh_aligned_alloc(arena, 256, size));
+    free_block(arena, block);
+    assert_fails(sbh_free(arena, block), EINVAL);
+}
+
+CHILD(write_after_free)
+{
+    sbh_arena *arena = open_debugged();
+    char *block = BLAMED(sbh_malloc(arena, size + 1));
+    free_block(arena, block);
+    poke(block + size);
+    sbh_close(arena);
+}
+
+TEST(each_bug_is_named_with_its_call_site_in_every_tier)
+{
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        size = sizes[i];
+        assert_contains(report_of(overrun, "overrun"), path_format("#1 of %zu bytes", size).text);
+        report_of(underrun, "underrun");
+        report_of(overrun_after_realloc, "overrun");
+        report_of(double_free, "double free");
+        report_of(write_after_free, "write after free");
+    }
+}
+
+/* The parentheses keep the macro, and so the file and line, out of it. */
+__attribute__((noinline)) static void *allocate_without_a_site(sbh_arena *arena)
+{
+    return MUST((sbh_malloc)(arena, 10));
+}
+
+CHILD(free_twice_without_a_site)
+{
+    sbh_arena *arena = open_debugged();
+    void *block = allocate_without_a_site(arena);
+    free_block(arena, block);
+    sbh_free(arena, block);
+}
+
+TEST(without_the_macro_a_site_is_a_module_and_a_function)
+{
+    assert_contains(command_capture(free_twice_without_a_site, NULL)->err,
+                    "allocated at debug_heap_test(allocate_without_a_site");
+}
+
+CHILD(produce_for_another)
+{
+    sbh_arena *arena = open_debugged();
+    parent_send(MUST(sbh_give(arena, BLAMED(sbh_malloc(arena, 100)))));
+}
+
+CHILD(overrun_what_another_allocated)
+{
+    struct child producer = child_start(produce_for_another, NULL);
+    sbh_arena *plain = open_arena();
+    char *block = MUST(sbh_take(plain, child_receive(producer)));
+    child_finish(producer);
+    poke(block + 100);
+    assert_fails(sbh_free(plain, block), EINVAL);
+}
+
+TEST(a_plain_client_reports_the_site_of_a_producer_that_has_ended)
+{
+    report_of(overrun_what_another_allocated, "overrun");
+}
+
+TEST(check_names_damaged_guards_before_any_free)
+{
+    sbh_arena *arena = MUST(sbh_open(ARENA, SBH_CREATE | SBH_DEBUG, NULL));
+    new_block(arena, 50, 0);
+    const struct path site = path_format("debug_heap_test.c:%d", __LINE__ + 1);
+    char *block = MUST(sbh_malloc(arena, 100));
+    const char *const problems[] = {"overrun", "underrun"};
+    char *const guards[] = {block + 103, block - 4};
+    for (size_t i = 0; i < COUNT_OF(guards); i++) {
+        poke(guards[i]);
+        const struct output *check = SBHCTL("check", ARENA, "--json");
+        assert_int_equal(check->status, 1);
+        json_object *problem = json_row(output_json(check), "problems", "problem", problems[i]);
+        assert_int_equal(json_number(problem, "offset"), sbh_offset(arena, block));
+        assert_int_equal(json_number(problem, "size"), 100);
+        assert_true(json_number(problem, "serial") > 1);
+        assert_contains(json_text(problem, "site"), site.text);
+        poke(guards[i]);
+    }
+    sbh_close(arena);
+}
+
+static void require_guards(const char *block, size_t bytes)
+{
+    for (size_t i = 0; i < 4; i++)
+        REQUIRE(peek(block - 1 - i) == 0xFD && peek(block + bytes + i) == 0xFD);
+}
+
+CHILD(read_fills_and_guards)
+{
+    sbh_arena *arena = open_debugged();
+    char *block = MUST(sbh_malloc(arena, size));
+    REQUIRE(bytes_are_all(block, size, 0xCD) && sbh_size(arena, block) == (ssize_t)size);
+    REQUIRE((uintptr_t)block % (size > SMALL_MAX ? 64 : 16) == 0);
+    require_guards(block, size);
+
+    pattern_fill(block, size, 1);
+    block = MUST(sbh_realloc(arena, block, size + 10));
+    REQUIRE(pattern_matches(block, size, 1) && bytes_are_all(block + size, 10, 0xCD));
+    require_guards(block, size + 10);
+
+    free_block(arena, block);
+    REQUIRE(peek(block) == 0xDD && peek(block + size + 9) == 0xDD);
+    block = MUST(sbh_calloc(arena, size, 1));
+    REQUIRE(bytes_are_all(block, size, 0));
+    free_block(arena, block);
+}
+
+TEST(new_freed_and_guard_bytes_have_their_fills)
+{
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        size = sizes[i];
+        child_run(read_fills_and_guards, NULL);
+    }
+}
+
+CHILD(use_everything_correctly)
+{
+    sbh_arena *debug = MUST(sbh_open(ARENA, SBH_CREATE | SBH_DEBUG, NULL));
+    sbh_arena *plain = open_arena();
+    exchange_in_every_way(debug, plain);
+    exchange_in_every_way(plain, debug);
+    exchange_in_every_way(debug, debug);
+    sbh_close(debug);
+    sbh_close(plain);
+}
+
+TEST(a_correct_program_gets_no_report_and_shares_blocks_with_plain_clients)
+{
+    SBHCTL_OK("create", ARENA);
+    assert_string_equal(require_success(command_capture(use_everything_correctly, NULL))->err, "");
+    assert_live(0, 0);
+    assert_int_equal(arena_usage(ARENA).misuses, 0);
+    assert_false(file_contains(service.log.text, "leaked"));
+}
+
+CHILD(allocate_until_trapped)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    setenv("SBH_BREAK_ALLOC", "3", true);
+    sbh_arena *arena = open_debugged();
+    new_block(arena, 10, 0);
+    new_block(arena, 10, 0);
+    BLAMED(sbh_malloc(arena, 10));
+}
+
+TEST(break_alloc_traps_at_its_serial_number)
+{
+    const struct output *output = command_capture(allocate_until_trapped, NULL);
+    assert_int_equal(output->status, 128 + SIGTRAP);
+    assert_contains(output->out, "debug_heap_test.c:");
+    assert_contains(output->err, output->out);
+}
+
+/* Leaks 3 blocks from one line and 1 from another. Nothing else here is a leak. */
+static sbh_arena *leak(void)
+{
+    sbh_arena *arena = open_debugged();
+    MUST(sbh_malloc(arena, 7));
+    for (int i = 0; i < 3; i++)
+        MUST(sbh_malloc(arena, 100));
+    dprintf(STDOUT_FILENO, "debug_heap_test.c:%d (first: #2)", __LINE__ - 1);
+    free_block(arena, new_block(arena, 1000, 0));
+    publish_message(arena, "name", 1, SBH_REPLACE);
+    send_message(arena, open_channel(arena, "channel", 0, 0), 2);
+    return arena;
+}
+
+CHILD(leak_and_close)
+{
+    sbh_close(leak());
+    _exit(0);
+}
+
+CHILD(leak_and_exit)
+{
+    leak();
+    exit(0);
+}
+
+CHILD(leak_and_be_killed)
+{
+    leak();
+    raise(SIGKILL);
+}
+
+TEST(leaks_are_reported_once_by_call_site_at_close_and_at_exit)
+{
+    void (*const programs[])(void *) = {leak_and_close, leak_and_exit};
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        const char *report = report_of(programs[i], "leaked 4 blocks, 307 B");
+        assert_contains(report, "3 blocks, 300 B");
+        assert_int_equal(count_occurrences(report, "\n"), 3);
+    }
+    SBHCTL_OK("check");
+    assert_false(file_contains(service.log.text, "leaked"));
+}
+
+TEST(the_leaks_of_a_killed_client_go_to_the_daemons_log)
+{
+    const struct output *output = command_capture(leak_and_be_killed, NULL);
+    assert_int_equal(output->status, 128 + SIGKILL);
+    EVENTUALLY(file_contains(service.log.text, output->out));
+    assert_true(file_contains(service.log.text, "leaked 4 blocks, 307 B"));
+}
+
+CHILD(leak_and_stay)
+{
+    dup2(memfd_create("unread", 0), STDOUT_FILENO);
+    leak();
+    parent_send(0);
+    wait_to_be_killed();
+}
+
+TEST(sbhctl_shows_the_call_sites_of_a_running_client)
+{
+    struct child leaker = child_start(leak_and_stay, NULL);
+    child_receive(leaker);
+    json_object *group = json_row(SBHCTL_JSON("leaks", ARENA), "leaks", "blocks", "3");
+    assert_int_equal(json_number(group, "bytes"), 300);
+    assert_int_equal(json_number(group, "first_serial"), 2);
+    assert_int_equal(json_number(group, "pid"), leaker.pid);
+    assert_contains(json_text(group, "site"), "debug_heap_test.c:");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_DAEMON(each_bug_is_named_with_its_call_site_in_every_tier),
+        WITH_DAEMON(without_the_macro_a_site_is_a_module_and_a_function),
+        WITH_DAEMON(a_plain_client_reports_the_site_of_a_producer_that_has_ended),
+        WITH_DAEMON(check_names_damaged_guards_before_any_free),
+        WITH_DAEMON(new_freed_and_guard_bytes_have_their_fills),
+        WITH_DAEMON(a_correct_program_gets_no_report_and_shares_blocks_with_plain_clients),
+        WITH_DAEMON(break_alloc_traps_at_its_serial_number),
+        WITH_DAEMON(leaks_are_reported_once_by_call_site_at_close_and_at_exit),
+        WITH_DAEMON(the_leaks_of_a_killed_client_go_to_the_daemons_log),
+        WITH_DAEMON(sbhctl_shows_the_call_sites_of_a_running_client),
+    };
+    return RUN_TESTS(tests);
+}
