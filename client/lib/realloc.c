@@ -74,7 +74,9 @@ static void *shrink_large(struct attachment *attachment, const struct hold *hold
 {
     const struct view *view = &attachment->actor.view;
     struct room room = room_load(view, hold->block);
-    if (wish.size >= room.capacity / 2 || wish.size >= old_size)
+    bool is_worth_returning =
+        wish.size < room.capacity / 2 || large_capacity(wish.size) + HUGE_MIN <= room.capacity;
+    if (!is_worth_returning || wish.size >= old_size)
         return set_size(attachment, hold, wish.size);
     void *shrunk = room.capacity < HUGE_MIN
                        ? move(attachment->arena, view_at(view, hold->block), old_size, wish)
