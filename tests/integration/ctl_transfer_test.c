@@ -43,6 +43,12 @@ TEST(a_pipe_fits_where_a_doubled_buffer_would_not)
     assert_live(1, 45 * MIB);
 }
 
+TEST(the_room_that_a_pipe_did_not_need_goes_back)
+{
+    SHELL_OK("head -c 20M /dev/zero | sbhctl put test name && sbhctl trim");
+    assert_in_range(arena_usage(ARENA).committed_bytes, 20 * MIB, 22 * MIB);
+}
+
 TEST(a_pipe_fits_when_its_block_cannot_grow_in_place)
 {
     sbh_arena *arena = open_limited(48 * MIB);
@@ -127,6 +133,7 @@ int main(void)
         WITH_DAEMON(files_and_pipes_round_trip_at_every_size),
         WITH_DAEMON(a_file_is_read_from_its_position_to_its_real_end),
         WITH_DAEMON(a_pipe_fits_where_a_doubled_buffer_would_not),
+        WITH_DAEMON(the_room_that_a_pipe_did_not_need_goes_back),
         WITH_DAEMON(a_pipe_fits_when_its_block_cannot_grow_in_place),
         WITH_DAEMON(data_over_the_limit_is_refused_and_the_old_object_stays),
         WITH_DAEMON(a_name_is_replaced_only_on_request_and_refused_before_any_input_is_read),

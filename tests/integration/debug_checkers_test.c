@@ -20,7 +20,7 @@
 
 #define ROUNDS 2000
 
-__attribute__((noinline)) static void write_byte(volatile char *byte)
+static void write_byte(volatile char *byte)
 {
     *byte = 1;
 }
@@ -120,7 +120,7 @@ TEST(a_bad_write_is_caught_where_it_happens)
         const struct output *output = run_checked(bugs[i], i == 1);
         assert_int_not_equal(output->status, 0);
         assert_contains(output->err, BAD_WRITE);
-        assert_contains(output->err, "write_byte");
+        assert_contains(output->err, bugs[i]);
         SBHCTL("destroy", ARENA, "--force");
     }
 }

@@ -125,10 +125,10 @@ TEST(a_plain_client_reports_the_site_of_a_producer_that_has_ended)
     report_of(overrun_what_another_allocated, "overrun");
 }
 
-TEST(check_names_damaged_guards_before_any_free)
+CHILD(damage_guards_and_check)
 {
-    sbh_arena *arena = MUST(sbh_open(ARENA, SBH_CREATE | SBH_DEBUG, NULL));
-    new_block(arena, 50, 0);
+    sbh_arena *arena = open_debugged();
+    free_block(arena, new_block(arena, 50, 0));
     const struct path site = path_format("debug_heap_test.c:%d", __LINE__ + 1);
     char *block = MUST(sbh_malloc(arena, 100));
     const char *const problems[] = {"overrun", "underrun"};
@@ -140,11 +140,16 @@ TEST(check_names_damaged_guards_before_any_free)
         json_object *problem = json_row(output_json(check), "problems", "problem", problems[i]);
         assert_int_equal(json_number(problem, "offset"), sbh_offset(arena, block));
         assert_int_equal(json_number(problem, "size"), 100);
-        assert_true(json_number(problem, "serial") > 1);
+        assert_int_equal(json_number(problem, "serial"), 2);
         assert_contains(json_text(problem, "site"), site.text);
         poke(guards[i]);
     }
-    sbh_close(arena);
+    free_block(arena, block);
+}
+
+TEST(check_names_damaged_guards_before_any_free)
+{
+    child_run(damage_guards_and_check, NULL);
 }
 
 static void require_guards(const char *block, size_t bytes)
@@ -251,16 +256,19 @@ CHILD(leak_and_be_killed)
     raise(SIGKILL);
 }
 
+static void assert_reports_its_leaks(void (*program)(void *))
+{
+    const char *report = report_of(program, "leaked 4 blocks, 307 B");
+    assert_contains(report, "3 blocks, 300 B");
+    assert_int_equal(count_occurrences(report, "\n"), 3);
+}
+
 TEST(leaks_are_reported_once_by_call_site_at_close_and_at_exit)
 {
-    void (*const programs[])(void *) = {leak_and_close, leak_and_exit};
-    for (size_t i = 0; i < COUNT_OF(programs); i++) {
-        const char *report = report_of(programs[i], "leaked 4 blocks, 307 B");
-        assert_contains(report, "3 blocks, 300 B");
-        assert_int_equal(count_occurrences(report, "\n"), 3);
-    }
+    assert_reports_its_leaks(leak_and_close);
     SBHCTL_OK("check");
     assert_false(file_contains(service.log.text, "leaked"));
+    assert_reports_its_leaks(leak_and_exit);
 }
 
 TEST(the_leaks_of_a_killed_client_go_to_the_daemons_log)
