@@ -60,10 +60,23 @@ static uint32_t record_size(const void *record)
     return size;
 }
 
-static bool block_is_valid(const char *record)
+/* Those that readers use as indexes or as text. */
+static bool fields_are_valid(const void *record, const struct op_format *format)
 {
-    return (uint8_t)record[offsetof(struct wire_block, use)] < WIRE_USES &&
-           (uint8_t)record[offsetof(struct wire_block, tier)] < WIRE_TIERS;
+    const struct wire_block *block = record;
+    const struct wire_pages *pages = record;
+    const struct wire_arena *arena = record;
+    switch (format - formats) {
+    case WIRE_LIST_BLOCKS:
+        return block->use < WIRE_USES && block->tier < WIRE_TIERS;
+    case WIRE_LIST_PAGES:
+        return pages->use <= WIRE_PAGE_HUGE;
+    case WIRE_LIST_ARENAS:
+        return arena->lifetime <= WIRE_WHILE_ATTACHED &&
+               memchr(arena->arena.name, '\0', ARENA_NAME_MAX + 1);
+    default:
+        return true;
+    }
 }
 
 static bool records_are_valid(const char *tail, size_t left, const struct op_format *format)
@@ -74,7 +87,7 @@ static bool records_are_valid(const char *tail, size_t left, const struct op_for
             return false;
         if (format->text_at && size > format->text_at && tail[size - 1] != '\0')
             return false;
-        if (format == &formats[WIRE_LIST_BLOCKS] && !block_is_valid(tail))
+        if (!fields_are_valid(tail, format))
             return false;
         tail += size;
         left -= size;

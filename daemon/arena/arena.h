@@ -83,6 +83,12 @@ static inline bool arena_is_listed(const struct arena *arena)
     return arena && arena->books && !arena->books->destroyed;
 }
 
+/* Non-NULL if the block is a channel's ring, whatever its cookie says. */
+static inline struct entry *ring_entry(const struct arena *arena, uint64_t block)
+{
+    return table_find(&arena->tables[TABLE_RINGS], &block, sizeof block);
+}
+
 struct arena *arena_find(const struct wire_arena_name *name);
 
 uint64_t arena_default_limit(void);

@@ -73,10 +73,10 @@ static void audit_channel(struct page *page, struct arena *arena, const struct e
 static void audit_table(struct page *page, struct arena *arena, enum arena_table which,
                         uint64_t *cursor)
 {
-    static void (*const audits[])(struct page *, struct arena *,
-                                  const struct entry *) = {[TABLE_NAMES] = audit_name,
-                                                           [TABLE_OBJECTS] = audit_object,
-                                                           [TABLE_CHANNELS] = audit_channel};
+    static void (*const audits[ARENA_TABLES])(
+        struct page *, struct arena *, const struct entry *) = {[TABLE_NAMES] = audit_name,
+                                                                [TABLE_OBJECTS] = audit_object,
+                                                                [TABLE_CHANNELS] = audit_channel};
     /* The bits that make room for the part only tell equal hashes apart. */
     uint64_t place = *cursor << (64 - PART_SHIFT);
     for (int seen = 0; seen < ENTRIES_A_PAGE; seen++) {
@@ -85,10 +85,10 @@ static void audit_table(struct page *page, struct arena *arena, enum arena_table
             *cursor = 0;
             return;
         }
-        if (table_entry_is_sound(&arena->tables[which], entry))
-            audits[which](page, arena, entry);
-        else
+        if (!table_entry_is_sound(&arena->tables[which], entry))
             report(page, "a record of table %d is misfiled", which);
+        else if (audits[which])
+            audits[which](page, arena, entry);
     }
     *cursor = place >> (64 - PART_SHIFT);
 }

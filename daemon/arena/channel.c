@@ -62,7 +62,9 @@ static struct channel *create(struct arena *arena, const struct channel_order *o
     uint64_t ring =
         channel ? heap_alloc_large(arena->heap, bytes, APART, arena_room(arena, &bound), &zeroed)
                 : 0;
-    if (!ring)
+    arena_recharge(arena);
+    if (!ring || !table_insert(&arena->tables[TABLE_RINGS], sizeof(struct entry), &ring,
+                               sizeof ring, arena_room(arena, &bound)))
         return NULL;
     if (!zeroed)
         segment_punch(&arena->memory, ring, bytes);
@@ -172,6 +174,7 @@ void channel_delete_if_unused(struct arena *arena, struct channel *channel)
     if (channel->claims || ring_queued(&ring))
         return;
     return_to_heap(arena, &(struct heap_block){.offset = channel->ring}, HOLDER_NONE);
+    table_remove(&arena->tables[TABLE_RINGS], ring_entry(arena, channel->ring));
     table_remove(&arena->tables[TABLE_CHANNELS], &channel->entry);
     journal_commit();
     sweep_wake(arena);

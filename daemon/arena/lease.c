@@ -254,7 +254,8 @@ enum outcome lease_resize(struct attachment *attachment, uint64_t block, uint64_
     struct hold hold;
     leases_poll(arena);
     if (!heap_find(arena->heap, block, &found) || found.tier == HEAP_SMALL ||
-        !cut_out_pending(arena, &found, 1) || !capacity || capacity % LARGE_GRANULE != 0 ||
+        ring_entry(arena, block) || !cut_out_pending(arena, &found, 1) || !capacity ||
+        capacity % LARGE_GRANULE != 0 ||
         !hold_find(arena_view(arena), block, attachment->books->id, &hold) || hold.root)
         return refuse(EINVAL, "only the sole holder of a large block can resize it");
     uint32_t lessee = cookie_lessee(hold.word);

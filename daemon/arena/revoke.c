@@ -8,6 +8,9 @@
 
 void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_t lessee)
 {
+    /* Forged cookies and links can lead the daemon to one block twice. */
+    if (!view_has_block(arena_view(arena), block->offset, 0))
+        return;
     struct id_books *id = &arena->books->ids[lessee];
     if (lessee < arena->books->id_end)
         BOOKS_SET(id->leased, id->leased - MIN(id->leased, block->capacity));
@@ -21,7 +24,8 @@ bool revoke_block(struct arena *arena, const struct heap_block *block, uint64_t 
 {
     const struct view *view = arena_view(arena);
     uint64_t at = cookie_at(block->offset);
-    if (!word_swap(view, at, cookie, seal(view, at, free_fields(cookie, FREE_REVOKED))))
+    if ((block->tier != HEAP_SMALL && ring_entry(arena, block->offset)) ||
+        !word_swap(view, at, cookie, seal(view, at, free_fields(cookie, FREE_REVOKED))))
         return false;
     return_to_heap(arena, block, cookie_lessee(cookie));
     return true;

@@ -46,7 +46,8 @@ struct id_books {
     uint64_t leased;     /* bytes */
 };
 
-enum arena_table { TABLE_NAMES, TABLE_OBJECTS, TABLE_CHANNELS, ARENA_TABLES };
+/* TABLE_RINGS has bare entries, whose keys are the offsets of the channels' rings. */
+enum arena_table { TABLE_NAMES, TABLE_OBJECTS, TABLE_CHANNELS, TABLE_RINGS, ARENA_TABLES };
 
 struct arena_books {
     struct books_header header;

@@ -118,6 +118,13 @@ static void check_heap(const struct heap *heap)
     } while (cursor);
 }
 
+static void check_rings(const struct arena *arena)
+{
+    uint64_t cursor = 0;
+    for (struct channel *channel; (channel = table_next(&arena->tables[TABLE_CHANNELS], &cursor));)
+        CHECK(view_has_block(arena_view(arena), channel->ring, ring_bytes(channel->capacity)));
+}
+
 static bool is_undamaged(struct arena *arena)
 {
     alignas(8) static char bytes[WIRE_TAIL_MAX];
@@ -147,6 +154,7 @@ bool stage_audit(void)
             continue;
         check_heap(arena->heap);
         check_heap(arena->store.records.heap);
+        check_rings(arena);
         undamaged &= is_undamaged(arena);
         /* No bad offset has led the daemon to touch a hole, and so to fill it. */
         struct stat memory;
