@@ -117,8 +117,10 @@ int process_wait(pid_t pid)
     REQUIRE(pidfd >= 0);
     bool ended = becomes_readable(pidfd, DEADLINE_MS);
     close(pidfd);
-    if (!ended)
+    if (!ended) {
+        kill(pid, SIGKILL);
         FAIL("process %d hangs", pid);
+    }
     REQUIRE(waitpid(pid, &status, 0) == pid);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
