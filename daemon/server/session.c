@@ -327,8 +327,7 @@ void session_accept(int fd)
     BOOKS_SET(root->session_end, MAX(root->session_end, index + 1));
     journal_commit();
     quota_add(session->who.uid, QUOTA_CONNECTIONS, 1);
-    /* Its first request is usually there already. */
-    on_readable(fd, EV_READ, session);
+    /* Its request waits for the next turn, behind any hang-up that came before the connection. */
 }
 
 static void adopt(uint32_t index)

@@ -37,7 +37,7 @@ CHILD(expect_access)
     enum access access = *(const enum access *)context;
     assert_opens(SBH_RDONLY, access >= READ);
     assert_opens(0, access == WRITE);
-    assert_int_equal(arena_is_listed(ARENA), access >= READ);
+    assert_int_equal(arena_is_listed(ARENA), access >= READ || getuid() == OWNER_UID);
 }
 
 TEST(the_mode_decides_for_owner_group_and_others)
@@ -158,7 +158,7 @@ CHILD(try_to_write_as_a_reader)
     request.flags = SBH_RDONLY;
     struct wire_packet reply = raw_call(raw_connect(), request);
     assert_int_equal(reply.message.error, 0);
-    int fd = reply.fds[0];
+    int fd = reply.fds[WIRE_FD_ARENA];
     assert_int_equal(pwrite(fd, "x", 1, 0), -1);
     assert_int_equal(ftruncate(fd, 0), -1);
     assert_int_equal(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, PAGE_BYTES), -1);

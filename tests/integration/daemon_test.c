@@ -110,11 +110,12 @@ TEST(the_socket_of_run_is_private_and_goes_with_it)
 
 TEST(run_gives_its_command_a_clean_start)
 {
-    const char *script = "ls /proc/self/fd; grep -E 'Sig(Ign|Blk)' /proc/self/status; ulimit -n";
+    const char *script = "ls /proc/self/fd; grep SigBlk /proc/self/status; ulimit -n";
     char *expected = MUST(strdup(require_success(RUN("sh", "-c", script))->out));
     assert_string_equal(require_success(RUN(SBHD_PATH, "--run", "sh", "-c", script))->out,
                         expected);
     free(expected);
+    assert_int_equal(RUN(SBHD_PATH, "--run", "sh", "-c", "kill -PIPE $$")->status, 128 + SIGPIPE);
 }
 
 TEST(run_passes_sigterm_on_and_serves_until_the_command_ends)

@@ -129,6 +129,7 @@ TEST(the_library_refuses_what_is_no_daemon)
 {
     assert_open_gives_eproto("220 hello\r\n", 11);
     struct wire_message without_descriptors = raw_message(WIRE_OPEN, WIRE_CALLER, ARENA);
+    without_descriptors.id = 2; /* that of the library's first request */
     assert_open_gives_eproto(&without_descriptors, sizeof without_descriptors);
 }
 
