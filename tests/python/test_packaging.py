@@ -45,6 +45,6 @@ def test_pip_installs_from_a_git_url(arena, tmp_path):
 
 def test_stubs_match_the_extension(tmp_path):
     allowlist = ROOT / "tests/python/stubtest_allowlist.txt"
-    options = ["--allowlist", allowlist, "--ignore-unused-allowlist"]
+    options = ["--concise", "--allowlist", allowlist, "--ignore-unused-allowlist"]
     command = [sys.executable, "-m", "mypy.stubtest", *options, "sbh"]
     subprocess.run(command, cwd=tmp_path, check=True)
