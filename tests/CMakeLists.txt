@@ -43,6 +43,7 @@ foreach(source ${INTEGRATION_TESTS})
 endforeach()
 
 add_subdirectory(system)
+add_subdirectory(docs)
 foreach(folder soak fuzz model)
     sbh_optional_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,246 @@
+sbh(7)
+
+# NAME
+
+sbh - malloc and free across processes
+
+# DESCRIPTION
+
+An *arena* is a named heap in shared memory, owned by *sbhd*(8). A process
+*attaches* to it and allocates *blocks*. A block lives while anything *holds*
+it: an attachment, a handle not yet taken, a name, a channel, or the arena
+itself. When an attachment ends, however it ends, its holds are dropped. No
+timer frees anything.
+
+Each process maps an arena at an address of its own, and the mapping never
+moves. Inside blocks, link with offsets (*sbh_offset*(3)), not with pointers.
+
+[[ *Page*
+:< *Calls for*
+|  *sbh_open*(3)
+:  attaching and detaching
+|  *sbh_malloc*(3)
+:  allocating, resizing and freeing
+|  *sbh_offset*(3)
+:  converting pointers and offsets
+|  *sbh_channel_open*(3)
+:  queues of blocks
+|  *sbh_storage_create*(3)
+:  many allocations that move as one block
+|  *sbh_publish*(3)
+:  finding blocks by name
+|  *sbh_give*(3)
+:  handles, several holds, and blocks that the arena holds
+|  *sbh_last_error*(3)
+:  the last failure, and the version
+|  *sbh_at*(3)
+:  call sites for the debug heap
+
+Include *<sbh.h>* and link with *-lsbhclient*; pkg-config knows the library as
+*sbhclient*. Every call is thread-safe, and holds belong to the attachment, so
+any thread may free what another allocated. The library starts no thread,
+installs no signal handler and raises no *SIGPIPE*. Its calls are not for use
+in signal handlers. Timeouts are in milliseconds: 0 does not wait, and -1 waits
+for ever.
+
+The library calls *membarrier*(2) when it is loaded. A system call filter may
+refuse that with an error, and allocation is then slower.
+
+# ACCESS
+
+An arena has an owner, a group and a mode, as a file has. Reading takes the
+read bit, and writing takes both bits. Root may open and create any user's
+arena. Only the owner and root may change or destroy one.
+
+A read-only attachment can look up and list names, list disowned blocks, read,
+drop its own holds, and receive from a channel made with *SBH_ALLOW_READERS*.
+Its mapping is read-only, so a write gives *SIGSEGV*.
+
+An arena is the unit of trust: a writer can change all of it, and a reader can
+see all of it, freed bytes included.
+
+# FORK
+
+A child keeps the mapping, the *sbh_arena* pointer and the channel pointers. It
+becomes an attachment of its own, with no holds, at its first call that needs
+one. It may use its parent's blocks while they are held, but cannot free them.
+An inherited channel counts as open once the child uses it.
+
+If the parent ends without *sbh_close*(3), its holds last until such children
+have closed the arena, called *execve*(2) or ended. So a program can allocate
+and then daemonize. A parent's *sbh_close* drops its holds at once.
+
+# ERRORS
+
+A failing call returns NULL, -1 or handle 0, sets _errno_, and changes nothing.
+*sbh_last_error*(3) then gives the cause. Each page lists the errors of its own
+calls, and these are common to all that reach an arena:
+
+*EACCES*
+	The attachment is read-only, and the call would change the arena.
+
+*ECONNRESET*
+	The call needs the daemon, which has been stopped, or has not answered for
+	5 s. Memory stays valid. *sbh_free*(3) never needs the daemon.
+
+*EIDRM*
+	The arena was destroyed by force. Its memory stays until it is closed.
+
+*EINVAL*
+	The arena or channel is NULL, a flag is not one of this call's, or the call
+	is a misuse.
+
+*EMFILE*, *ENFILE*
+	No descriptor is free for a connection, or for what the daemon sends.
+
+*ENOMEM*
+	A limit is reached, and the sentence names it; or private memory ran out.
+
+*EPROTO*
+	The daemon speaks another version of the protocol, and the sentence names
+	both; or its reply is malformed.
+
+# MISUSE
+
+It is a misuse to free, resize, give, retain, disown, send or publish what the
+caller does not hold: a freed block, another attachment's, an inner or foreign
+pointer, or a block whose header has been overwritten. The call gives *EINVAL*,
+writes a line to standard error, and is counted in *sbhctl stats*. A block with
+a damaged header is never reused.
+
+# THE DEBUG HEAP
+
+*SBH_DEBUG=1* in the environment, or the flag *SBH_DEBUG*, gives an attachment
+debug blocks. Debug and plain attachments share an arena and each other's
+blocks.
+
+A debug block records its size, its call site (*sbh_at*(3)) and a serial number
+that counts from 1 in each process. New bytes read 0xCD and freed ones 0xDD, and
+24 guard bytes of 0xFD touch each end. A block costs at least 184 bytes more.
+Freed blocks are kept from reuse for a while: up to 1024 of them, or 16 MiB.
+
+[[ *Bug*
+:< *Reported by*
+|  overrun, underrun
+:  *sbh_free*, *sbh_realloc*, *sbhctl check*
+|  double free
+:  *sbh_free*
+|  write after free
+:  the freeing process, before reuse; *sbhctl check*
+|  leak
+:  *sbh_close* or exit; after a kill, the daemon's log
+
+A report names the block and its call site, even if another process allocated
+it. A storage has one call site, and no guards between its allocations.
+
+# VALGRIND AND ADDRESSSANITIZER
+
+Both see arena blocks as heap blocks, with no option to set. valgrind needs a
+library that was built with its headers installed. It cannot map 64 GiB, so keep
+the arena's limit to 30 GiB or less.
+
+These tools see one process. They catch an access past the ends of a block that
+the process holds alone, and an access to a block that it has freed. A block
+with several holds, or one that has been handed on, is not checked, so a
+hand-off causes no false report.
+
+# ENVIRONMENT
+
+Set-user-ID and set-group-ID programs ignore all of these.
+
+*SBH_SOCKET*
+	The daemon's socket. The default is _/run/sbh/sbhd.sock_.
+
+*SBH_DEBUG*
+	Turns the debug heap on, unless it is empty or 0.
+
+*SBH_BREAK_ALLOC*
+	With the debug heap, raises *SIGTRAP* at the allocation with this serial
+	number.
+
+*SBH_ON_MISUSE*
+	If *abort*, a misuse aborts the process.
+
+# LIMITS AND DEFAULTS
+
+Memory limits count committed pages and the daemon's books, and are charged to
+the arena's owner. *sbhd.conf*(5) sets them. The daemon takes back idle caches
+before it refuses an allocation.
+
+[[ *Memory*
+:< *Default*
+:[ *At most*
+|  An arena (*limit*)
+:  half the RAM or 30 GiB, whichever is less
+:  256 GiB
+|  An attachment (*client_limit*)
+:  none
+:  
+|  A user (*user_limit*)
+:  half the RAM
+:  
+|  All (*total_limit*)
+:  3/4 of the RAM
+:  
+
+Each attachment reserves addresses for twice the arena's first limit, or twice
+the default if that is more. They count against *RLIMIT_AS*, and a live arena's
+limit cannot be raised past them.
+
+[< *Count*
+:] *For a user*
+:] *In all*
+|  Arenas
+:  256
+:  1,024
+|  Addresses for arenas and books
+:  24 TiB
+:  96 TiB
+|  Attachments
+:  3,000
+:  4,000
+|  Connections
+:  3,128
+:  4,512
+|  Open ends of channels
+:  262,144
+:  1,048,576
+|  Descriptors of channels
+:  2,048
+:  4,096
+|  Holds from lookups and read-only receives
+:  2,031,616
+:  8,126,464
+
+The daemon keeps two descriptors for each arena, and one for each connection,
+attachment and descriptor of a channel. Its *RLIMIT_NOFILE* and systemd's store
+bound their sum, and one user may have three quarters of it.
+
+[[ *Other*
+:< *Limit*
+|  A block
+:  the arena's limit, less its books
+|  Alignment
+:  2 MiB
+|  Holds on a block
+:  1,035,918
+|  Names in an arena
+:  10,000,000
+|  A channel's capacity
+:  16,777,216; 64 by default
+|  Descriptors of one channel
+:  256
+|  An arena's name
+:  1 to 64 of A-Z a-z 0-9 . \_ -
+|  A block's or channel's name
+:  1 to 255 bytes, any but NUL
+|  A socket's path
+:  107 bytes
+|  Threads using the library
+:  131,071 at once in a process
+|  Platform
+:  64-bit Linux 5.14 or later, x86-64 or AArch64
+
+# SEE ALSO
+
+*sbhctl*(1), *sbhd.conf*(5), *sbhd*(8)

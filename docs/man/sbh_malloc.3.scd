@@ -1,0 +1,72 @@
+sbh_malloc(3)
+
+# NAME
+
+sbh_malloc, sbh_calloc, sbh_aligned_alloc, sbh_realloc, sbh_free, sbh_size - allocate and free shared blocks
+
+# SYNOPSIS
+
+```
+#include <sbh.h>
+
+void *sbh_malloc(sbh_arena *arena, size_t size);
+void *sbh_calloc(sbh_arena *arena, size_t count, size_t size);
+void *sbh_aligned_alloc(sbh_arena *arena, size_t alignment,
+                        size_t size);
+void *sbh_realloc(sbh_arena *arena, void *block, size_t size);
+int sbh_free(sbh_arena *arena, const void *block);
+ssize_t sbh_size(sbh_arena *arena, const void *block);
+```
+
+# DESCRIPTION
+
+*sbh_malloc*() gives the caller the only hold on a new block. Size 0 makes a real
+block. Blocks are aligned to 16 bytes, and to 64 above 1016 bytes.
+
+*sbh_calloc*() does the same for _count_ elements, all zero.
+
+*sbh_aligned_alloc*() aligns the block to a power of two up to 2 MiB. Alignment
+holds in every process.
+
+*sbh_realloc*() resizes a block that has no hold but the caller's one. The block
+may move, and then has only the usual alignment. A NULL _block_ allocates. Size 0
+drops the hold and returns NULL. On failure the old block is untouched.
+
+*sbh_free*() drops one of the caller's holds. The block is freed with its last
+hold. NULL is ignored.
+
+*sbh_size*() gives the exact size that was asked for, whoever holds the block.
+Of a storage it gives the size of the whole chain.
+
+# RETURN VALUE
+
+The allocating calls return the block, or NULL. *sbh_free*() returns 0 or -1,
+and *sbh_size*() the size or -1.
+
+# ERRORS
+
+Besides those in *sbh*(7):
+
+*EBUSY*
+	*sbh_realloc*(): the block has another hold.
+
+*EINVAL*
+	The alignment is not valid; *sbh_realloc*() was given a storage; or
+	*sbh_size*() was not given a live block.
+
+*ENOMEM*
+	The block would pass a limit, or its size overflows.
+
+# EXAMPLES
+
+```
+char *text = sbh_calloc(arena, 6, 1);
+memcpy(text, "hello", 5);
+text = sbh_realloc(arena, text, 5000);
+assert(sbh_size(arena, text) == 5000 && strcmp(text, "hello") == 0);
+sbh_free(arena, text);
+```
+
+# SEE ALSO
+
+*sbh_offset*(3), *sbh_send*(3), *sbh_storage_create*(3), *sbh*(7)

@@ -1,0 +1,44 @@
+sbh_offset(3)
+
+# NAME
+
+sbh_offset, sbh_pointer - convert between pointers and offsets in an arena
+
+# SYNOPSIS
+
+```
+#include <sbh.h>
+
+uint64_t sbh_offset(const sbh_arena *arena, const void *pointer);
+void *sbh_pointer(const sbh_arena *arena, uint64_t offset);
+```
+
+# DESCRIPTION
+
+A pointer is good in one attachment, and an offset in all of them. These calls
+convert the place of any byte of the arena. They give no hold, and do not check
+that a block is there. NULL and offset 0 stand for each other.
+
+# RETURN VALUE
+
+The offset or the pointer; 0 or NULL on failure.
+
+# ERRORS
+
+*EINVAL*
+	The pointer or offset is outside the arena.
+
+# EXAMPLES
+
+```
+uint64_t *link = sbh_malloc(arena, sizeof *link);
+char *text = sbh_malloc(arena, 100);
+*link = sbh_offset(arena, text + 10);
+assert(sbh_pointer(arena, *link) == text + 10);
+sbh_free(arena, text);
+sbh_free(arena, link);
+```
+
+# SEE ALSO
+
+*sbh_malloc*(3), *sbh*(7)

@@ -1,0 +1,104 @@
+sbhd(8)
+
+# NAME
+
+sbhd - own shared arenas, and allocate in them for other processes
+
+# SYNOPSIS
+
+*sbhd* [*--socket* _PATH_] [*--config* _FILE_]
+
+*sbhd* [*--config* _FILE_] *--run* _COMMAND_ [_ARGUMENT_...]
+
+*sbhd* *--check-config* [_FILE_]
+
+# DESCRIPTION
+
+*sbhd* makes the arenas of *sbh*(7), leases blocks to their clients, takes back
+what dead clients held, and returns free memory to the operating system. It runs
+in the foreground, logs to standard error, and needs no privilege. One daemon
+serves every user of a host: anyone may connect, and each arena's mode decides
+the rest.
+
+Under systemd it takes its socket from _sbhd.socket_ and keeps the arenas in the
+service's descriptor store, so they outlive a crash and *systemctl restart*.
+They end with *systemctl stop* or a reboot. Without systemd they end with the
+daemon.
+
+# OPTIONS
+
+*--socket* _PATH_
+	Listen at _PATH_, unless systemd passes a socket. A stale socket there is
+	replaced; a live one, or any other file, is an error.
+
+*--config* _FILE_
+	Read _FILE_, which must exist, in place of _/etc/sbhd.conf_.
+
+*--check-config* [_FILE_]
+	Print the settings that the configuration gives, or its first mistake, and
+	exit.
+
+*--run* _COMMAND_ [_ARGUMENT_...]
+	Serve _COMMAND_ and its children from a private socket, which they find in
+	*$SBH_SOCKET*, and exit when it does. Other users cannot reach that socket.
+	No configuration is read unless *--config* comes first. The clients have the
+	daemon's uid, so the kernel does not keep them from its memory or from
+	writing to an arena that they opened read-only.
+
+*--help*, *--version*
+	Print the usage or the version.
+
+# SIGNALS
+
+*SIGHUP*
+	Read the configuration again; see *sbhd.conf*(5).
+
+*SIGTERM*, *SIGINT*
+	Exit, leaving the descriptor store as it is.
+
+With *--run*, all three go to the command instead.
+
+# ENVIRONMENT
+
+*FDSTORE*
+	The size of systemd's descriptor store. The daemon refuses an arena or a
+	client that would not fit in it. The unit sets this.
+
+*TMPDIR*
+	Where *--run* makes the folder for its socket, if the path is absolute and
+	short enough. The default is _/tmp_.
+
+# FILES
+
+_/run/sbh/sbhd.sock_
+	The default socket.
+
+_/etc/sbhd.conf_
+	The configuration, which is optional.
+
+# EXIT STATUS
+
+0 after a signal to stop, 1 on failure, 2 on wrong usage. With *--run*, the
+command's status; 128 plus the signal that killed it; 126 if it cannot be run;
+127 if it is not found.
+
+# DIAGNOSTICS
+
+Of the lines that clients can cause, such as for a malformed packet, at most 100
+are logged in 10 s, and the rest are counted.
+
+A daemon that finds stored arenas in a format that it cannot read leaves them
+untouched, stays up, and refuses each new client with the reason. Restart with
+the version that wrote them, or stop the service to discard them.
+
+# EXAMPLES
+
+Pass data between two processes, with nothing installed as a service:
+
+```
+sbhd --run sh -c 'echo hi | sbhctl put notes first; sbhctl get notes first'
+```
+
+# SEE ALSO
+
+*sbhctl*(1), *sbhd.conf*(5), *sbh*(7)

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+echo weights | gzip >weights.gz
+sbhctl create frames
