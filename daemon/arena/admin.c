@@ -106,8 +106,18 @@ static enum outcome amend(const struct credentials *who, const struct wire_messa
     return DONE;
 }
 
+/* An arena that the owner has just closed may be about to give up its place. */
+static enum outcome await_endings(uint32_t owner, uint64_t *ticket)
+{
+    for (uint32_t index = 0; index < arena_end; index++)
+        if (arenas[index] && arenas[index]->name.owner == owner &&
+            sweep_wait(arenas[index], 0, ticket) == WAITING)
+            return WAITING;
+    return REFUSED;
+}
+
 static enum outcome create(const struct credentials *who, const struct wire_message *request,
-                           enum wire_lifetime lifetime, struct arena **created)
+                           enum wire_lifetime lifetime, uint64_t *ticket, struct arena **created)
 {
     struct wire_arena_name name = name_for(who, request);
     if (!arena_name_is_valid(name.name))
@@ -119,7 +129,8 @@ static enum outcome create(const struct credentials *who, const struct wire_mess
     struct arena_settings settings = {who->gid, DEFAULT_MODE, lifetime, arena_default_limit(), 0};
     if (amend(who, request, &settings) != DONE)
         return REFUSED;
-    return arena_create(&name, settings, created);
+    return arena_create(&name, settings, created) == DONE ? DONE
+                                                          : await_endings(name.owner, ticket);
 }
 
 /* An arena whose last client has just gone may be about to end. */
@@ -166,7 +177,7 @@ enum outcome admin_open(const struct credentials *who, const struct wire_message
     if (*created)
         return create(who, request,
                       request->flags & SBH_TEMPORARY ? WIRE_WHILE_ATTACHED : WIRE_WHILE_USED,
-                      opened);
+                      ticket, opened);
     if (check_right(who, *opened, request->flags & SBH_RDONLY ? RIGHT_READ : RIGHT_WRITE) != DONE)
         return REFUSED;
     return request->flags & SBH_EXCL ? refuse_existing(*opened) : check_options(request, *opened);
@@ -181,7 +192,7 @@ enum outcome admin_create(const struct credentials *who, const struct wire_messa
         return WAITING;
     if (arena && has_right(who, arena, RIGHT_OWN))
         return refuse_existing(arena);
-    return create(who, request, WIRE_UNTIL_DESTROYED, &arena);
+    return create(who, request, WIRE_UNTIL_DESTROYED, ticket, &arena);
 }
 
 static enum outcome change(struct arena *arena, struct arena_settings settings)

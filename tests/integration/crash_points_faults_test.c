@@ -161,11 +161,26 @@ struct plan {
     int signal;
 };
 
+/* So that only the act on leases has to go through the steps of writing one. */
+static void warm_caches(struct party *victim)
+{
+    void *block = new_message(victim->arena, NAMED);
+    void *second = new_message(victim->arena, NAMED);
+    for (int holds = 0; holds < 10; holds++)
+        assert_ok(sbh_retain(victim->arena, block));
+    assert_ok(sbh_retain(victim->arena, second));
+    for (int holds = 0; holds <= 10; holds++)
+        free_block(victim->arena, block);
+    free_block(victim->arena, second);
+    free_block(victim->arena, second);
+}
+
 CHILD(be_the_victim)
 {
     const struct plan *plan = context;
     struct party victim = {.arena = open_arena()};
     victim.channel = open_channel(victim.arena, "channel", CAPACITY, 0);
+    warm_caches(&victim);
     if (plan->act->prepare)
         plan->act->prepare(&victim);
     sbh_fault_arm(plan->step, plan->signal);
@@ -298,7 +313,7 @@ ACT(sending_a_shared_hold, take_shared, send_offer, 1 << LET_GO)
 ACT(receiving, NULL, receive_one, 1 << QUEUED_FIRST)
 ACT(dropping_the_oldest, NULL, drop_oldest, 0)
 ACT(publishing_and_looking_up, NULL, use_names, 0)
-ACT(growing_and_freeing_a_storage, NULL, use_storage, 0)
+ACT(growing_and_freeing_a_storage, use_storage, use_storage, 0)
 
 int main(void)
 {

@@ -116,7 +116,7 @@ TEST(survivors_keep_their_bytes_when_their_neighbours_go_back)
     sbh_close(arena);
 }
 
-enum { CACHED = 2000, CACHED_SIZE = 1000 };
+enum { CACHED = 2000, CACHED_SIZE = 1000, COVERS = 50, COVER_SIZE = 100000 };
 
 /* The thread's lists still name the old addresses. Each is made to look as it did when it was
  * free, which only the epoch can tell from the truth. */
@@ -136,20 +136,23 @@ TEST(a_revoked_address_that_became_payload_is_not_claimed)
     SBHCTL_OK("trim");
 
     sbh_arena *other = open_arena();
-    char *cover = new_block(other, 8 * MIB, 1);
+    static char copies[COVERS][COVER_SIZE];
+    void **covers = allocate_many(other, COVERS, COVER_SIZE);
     size_t covered = 0;
-    for (size_t i = 0; i < CACHED; i++) {
-        uint64_t inside = stale[i].offset - sbh_offset(other, cover);
-        if (inside < 8 * MIB) {
-            memcpy(cover + inside, &stale[i].cookie, COOKIE_BYTES);
-            covered++;
+    for (size_t cover = 0; cover < COVERS; cover++) {
+        for (size_t i = 0; i < CACHED; i++) {
+            uint64_t inside = stale[i].offset - sbh_offset(other, covers[cover]);
+            if (inside < COVER_SIZE)
+                memcpy((char *)covers[cover] + inside, &stale[i].cookie, COOKIE_BYTES);
+            covered += inside < COVER_SIZE;
         }
+        memcpy(copies[cover], covers[cover], COVER_SIZE);
     }
     assert_true(covered > 0);
-    void *copy = memcpy(MUST(malloc(8 * MIB)), cover, 8 * MIB);
     free_many(arena, allocate_many(arena, CACHED, CACHED_SIZE), CACHED, CACHED_SIZE);
-    assert_true(memcmp(cover, copy, 8 * MIB) == 0);
-    free(copy);
+    for (size_t cover = 0; cover < COVERS; cover++)
+        assert_true(memcmp(covers[cover], copies[cover], COVER_SIZE) == 0);
+    free(covers);
     sbh_close(other);
     sbh_close(arena);
 }

@@ -48,6 +48,8 @@ static long first_step_that_publishes(sbh_arena *arena, sbh_channel *channel)
         void *block = sbh_receive(channel, 0);
         if (block) {
             free_block(arena, block);
+            send_message(arena, channel, 2);
+            receive_message(arena, channel);
             return step;
         }
     }
@@ -68,7 +70,10 @@ static void try_every_late_step(void (*receive)(void *), int signal, bool send_a
         if (send_another)
             send_message(arena, channel, 2);
         assert_int_equal(child_receive(receiver), 1);
-        assert_true(!send_another || child_receive(receiver) == 2);
+        /* This also finishes the halted send, so that the next one takes the same steps. */
+        if (!send_another)
+            send_message(arena, channel, 2);
+        assert_int_equal(child_receive(receiver), 2);
         kill(sender.pid, SIGKILL);
         halted = child_wait(sender) != 2;
     }
