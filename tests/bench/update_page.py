@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Rewrites the tables and the chart of docs/performance.md from the JSON of a full benchmark run."""
+"""Rewrites the figures of docs/performance.md and the README from a full run's JSON."""
 
 import argparse
 import json
@@ -10,8 +10,10 @@ from typing import Any
 
 from chart import Row, draw
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+ROOT = Path(__file__).resolve().parents[2]
 SECTION = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+HEADLINE = re.compile(r"(<!-- headline -->\n).*?(<!-- /headline -->)", re.DOTALL)
+HEADLINE_ROWS = ["pair-64", "churn-small", "churn-two", "channel-poll-4m", "channel-stream", "open"]
 NAMES = {"sbh": "SBH", "boost": "Boost", "boost pools": "Boost's pools"}
 LARGER = " x10"
 
@@ -135,6 +137,16 @@ def misses(rows: list[Row]) -> str:
     return summary + (f" The rows with a miss are {names}.\n" if missed else "\n")
 
 
+def headline(rows: list[Row]) -> str:
+    def line(row: Row) -> list[str]:
+        times = {one["name"]: f"{number(one['median'])} {row['unit']}" for one in row["contenders"]}
+        own = times.pop("sbh")
+        return [row["title"], own, "; ".join(f"{display(n)} {time}" for n, time in times.items())]
+
+    chosen = (row for row in rows if row["name"] in HEADLINE_ROWS)
+    return table(["Workload", "SBH", "Beside it"], map(line, chosen))
+
+
 def machine(facts: Row) -> str:
     return (
         f"SBH {facts['sbh']} on {facts['cores']:.0f} cores ({facts['cpu']}) with "
@@ -160,18 +172,22 @@ def sections(run: dict[str, Any]) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="written by ./run bench --json FILE")
-    page = DOCS / "performance.md"
+    page, readme = ROOT / "docs/performance.md", ROOT / "README.md"
     try:
         run = json.loads(parser.parse_args().results.read_text())
         texts = sections(run)
-        updated = SECTION.sub(lambda old: old[1] + texts[old[2]] + old[3], page.read_text())
+        speed = [row for row in run["rows"] if row["group"] == "speed"]
+        files = {
+            page: SECTION.sub(lambda old: old[1] + texts[old[2]] + old[3], page.read_text()),
+            readme: HEADLINE.sub(lambda old: old[1] + headline(speed) + old[2], readme.read_text()),
+            ROOT / "docs/images/performance.svg": draw(speed),
+        }
+        for path, text in files.items():
+            path.write_text(text)
     except KeyError as missing:
-        parser.error(f"the results have no {missing}; they must come from a full run")
+        parser.error(f"the results have no {missing}; they must come from a full, clean run")
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    page.write_text(updated)
-    speed = [row for row in run["rows"] if row["group"] == "speed"]
-    (DOCS / "performance.svg").write_text(draw(speed))
 
 
 if __name__ == "__main__":

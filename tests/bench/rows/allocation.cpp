@@ -57,7 +57,7 @@ Rows allocation_rows()
              each<Sbh, Boost, BoostPools, Mimalloc>([]<class H>() { return churn<H>(10'000); }),
          .targets = {{Target::FASTER, 25, {"boost"}}, {Target::WITHIN, 1.75, {"mimalloc"}}}},
         {.name = "churn-two",
-         .title = "That churn in two processes at once",
+         .title = "The same churn in two processes at once",
          .contenders = each<Sbh, Boost, BoostPools, Mimalloc>(
              []<class H>() { return churn_together<H>(2, 10'000); }),
          .targets = {{Target::FASTER, 80, {"boost"}}}},

@@ -58,6 +58,12 @@ template <class Heap, class Recipe = Small> class Churn
             (*this)();
     }
 
+    void free_all()
+    {
+        for (const Slot &slot : slots)
+            heap.free(slot.block, slot.size);
+    }
+
     Heap &heap;
     Random random;
     std::vector<Slot> slots;
@@ -72,7 +78,10 @@ template <class Heap> struct Solo {
 template <class Heap, class Recipe = Small> Sample churn(size_t slots)
 {
     Solo<Heap> solo;
-    return steady_with_tails(Churn<Heap, Recipe>(solo.heap, slots));
+    Churn<Heap, Recipe> work(solo.heap, slots);
+    const Sample sample = steady_with_tails(work);
+    work.free_all(); // or the debug heap would report leaks
+    return sample;
 }
 
 // Churn in several processes at once: the time of a step on each core that they keep busy.

@@ -100,8 +100,7 @@ template <class Heap> Sample short_threads(size_t count)
     const auto live_briefly = [&](size_t seed) {
         Churn<Heap> work(solo.heap, 20, seed);
         work.run(80);
-        for (const Slot &slot : work.slots)
-            solo.heap.free(slot.block);
+        work.free_all();
     };
     const double time = time_of([&] {
         for (size_t i = 0; i < count; i++)
