@@ -28,6 +28,9 @@ struct attachment {
     _Atomic uint64_t calls_given_up;
     _Atomic uint64_t doorbell_rung;
 
+    /* Held while a pin becomes a hold, when another thread may find neither. */
+    pthread_mutex_t conversion_lock;
+
     pthread_mutex_t lock; /* over what follows; never held while waiting */
     SLIST_HEAD(, cache) caches;
     struct depots *depots;

@@ -99,10 +99,15 @@ int find_own_hold_slowly(struct cache *cache, const void *pointer, const char *c
     struct block_info info;
     uint64_t block = block_of_pointer(attachment->arena, pointer, &info);
     int result = 1;
-    if (block)
-        result = hold_find(&attachment->actor.view, block, attachment->actor.id, hold)
-                     ? 0
-                     : hold_from_pin(cache, block, hold);
+    const struct actor *actor = &attachment->actor;
+    if (block && hold_find(&actor->view, block, actor->id, hold))
+        return 0;
+    if (block) {
+        pthread_mutex_lock(&attachment->conversion_lock);
+        result =
+            hold_find(&actor->view, block, actor->id, hold) ? 0 : hold_from_pin(cache, block, hold);
+        pthread_mutex_unlock(&attachment->conversion_lock);
+    }
     return result == 1 ? misuse_of_pointer(attachment->arena, call, pointer) : result;
 }
 
@@ -129,6 +134,17 @@ void drop_any_hold(struct attachment *attachment, struct hold *hold)
         continue;
 }
 
+static bool holds_nothing_on(struct attachment *attachment, uint64_t block)
+{
+    struct hold hold;
+    pthread_mutex_lock(&attachment->conversion_lock);
+    bool holds = pin_exists(attachment, block) ||
+                 (attachment->arena->is_writable &&
+                  hold_find(&attachment->actor.view, block, attachment->actor.id, &hold));
+    pthread_mutex_unlock(&attachment->conversion_lock);
+    return !holds;
+}
+
 int free_pointer(sbh_arena *arena, const void *pointer, const char *call)
 {
     if (!pointer)
@@ -152,7 +168,7 @@ int free_pointer(sbh_arena *arena, const void *pointer, const char *call)
     while (block) {
         bool has_slot =
             arena->is_writable && hold_find(&arena->view, block, attachment->actor.id, &hold);
-        if (!has_slot && !pin_exists(attachment, block))
+        if (!has_slot && !pin_exists(attachment, block) && holds_nothing_on(attachment, block))
             break;
         if (info.kind && debug_check(arena, block, &info, call) < 0)
             return -1;
