@@ -15,9 +15,10 @@ enum search { SEARCH_EMPTY, SEARCH_HOLDER, SEARCH_OTHER, SEARCHES };
 
 struct hold_table {
     struct part part;
-    /* These two are used in the first table only. */
+    /* These are used in the first table only. */
     uint64_t shape; /* sealed as the block's cookie */
     _Atomic uint32_t cursors[SEARCHES];
+    _Atomic uint32_t arrivals; /* counts the holds that have changed hands */
     uint64_t slots[];
 };
 
@@ -74,6 +75,17 @@ UNSANITIZED static void cursor_store(const struct view *view, const struct hold 
 void hold_remember(const struct view *view, const struct hold *hold)
 {
     cursor_store(view, hold, SEARCH_HOLDER);
+}
+
+UNSANITIZED static uint32_t arrivals_load(const struct view *view, uint64_t root)
+{
+    return atomic_load(&((struct hold_table *)view_at(view, root))->arrivals);
+}
+
+UNSANITIZED void hold_arrived(const struct view *view, const struct hold *hold)
+{
+    atomic_fetch_add(&((struct hold_table *)view_at(view, hold->root))->arrivals, 1);
+    hold_remember(view, hold);
 }
 
 /* ---- Walking a chain ---- */
@@ -177,20 +189,18 @@ bool hold_find_shared(const struct view *view, uint32_t holder, struct hold *hol
     struct chain opened;
     if (!chain_open(&opened, view, hold->block, hold->word))
         return false;
-    /* Another thread may take the slot ahead of the scan and add one behind it. */
+    /* Another thread may gain a slot behind the scan and then use the one ahead of it. If so, it
+     * has raised the version or counted an arrival in between. */
     for (uint64_t cookie = hold->word;;) {
         struct chain chain = opened;
+        uint32_t arrivals = arrivals_load(view, opened.root);
         if (search(&chain, (struct query){SEARCH_HOLDER, holder, 0}, hold) == SCAN_FOUND)
             return true;
         uint64_t now = word_load(view, cookie_at(opened.block));
-        bool retained = now != cookie && (now & FIELDS_MASK) == (cookie & FIELDS_MASK);
-        if (view->is_block)
+        bool is_daemon = view->is_block;
+        if (is_daemon || (now & FIELDS_MASK) != (cookie & FIELDS_MASK) ||
+            (now == cookie && arrivals_load(view, opened.root) == arrivals))
             return false;
-        if (!retained) {
-            /* Takes and failed sends add holds without raising the version. */
-            chain = opened;
-            return search(&chain, (struct query){SEARCH_HOLDER, holder, 0}, hold) == SCAN_FOUND;
-        }
         cookie = now;
     }
 }

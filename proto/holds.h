@@ -75,6 +75,9 @@ bool hold_table_is_claimed(const struct view *view, const struct part *table);
 /* Lets the next search start here. Only for one who keeps the table alive by a hold. */
 void hold_remember(const struct view *view, const struct hold *hold);
 
+/* The same after a slot has come to a new holder, whose other threads may be searching. */
+void hold_arrived(const struct view *view, const struct hold *hold);
+
 /* Swaps in a new state. False if the word changed since it was read. */
 ALWAYS_INLINE bool hold_rewrite(const struct view *view, struct hold *hold, enum state state,
                                 uint32_t holder, uint32_t nonce)
@@ -92,7 +95,7 @@ ALWAYS_INLINE bool hold_acquire(const struct view *view, struct hold *hold, uint
     if (!hold_rewrite(view, hold, STATE_HELD, holder, hold->family))
         return false;
     if (unlikely(hold->root))
-        hold_remember(view, hold);
+        hold_arrived(view, hold);
     return true;
 }
 
