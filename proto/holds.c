@@ -383,6 +383,14 @@ enum retain_result hold_retain(struct actor *actor, const struct hold *existing,
 
 /* ---- Dropping ---- */
 
+void holds_outdate_scans(const struct view *view, const struct hold *slot)
+{
+    /* If the swap fails, someone else has changed the cookie, which serves as well. */
+    uint64_t cookie = word_load(view, cookie_at(slot->block));
+    if (cookie_state(cookie) == STATE_SHARED && root_of(cookie) == slot->root)
+        word_swap(view, cookie_at(slot->block), cookie, cookie + VERSION_STEP);
+}
+
 bool holds_collapse(struct actor *actor, struct hold *hold)
 {
     const struct view *view = &actor->view;

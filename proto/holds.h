@@ -134,7 +134,11 @@ enum drop_result {
     DROPPED_LAST, /* `hold` is now the actor's sole hold on the block, for it to free */
 };
 
-/* Drops a hold that nobody else can take: the actor's own, or for the daemon a dead client's. */
+/* Makes every scan that is under way fail to collapse the block. The daemon does this before it
+ * empties a slot, for a client that was killed between filling one and raising the version. */
+void holds_outdate_scans(const struct view *view, const struct hold *slot);
+
+/* Drops a hold that nobody else can take: the actor's own, or a dead client's sole one. */
 enum drop_result hold_drop(struct actor *actor, struct hold *hold);
 
 /* If a shared block has no hold but perhaps `hold`, frees its tables and makes `hold` the

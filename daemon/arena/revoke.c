@@ -89,6 +89,8 @@ bool daemon_free(struct actor *actor, uint64_t block, uint64_t cookie)
 void daemon_drop(struct arena *arena, struct hold *hold)
 {
     daemon_touch(arena, hold->block);
+    if (hold->root)
+        holds_outdate_scans(arena_view(arena), hold);
     if (hold_drop(&arena->actor, hold) == DROPPED_LAST)
         block_free(&arena->actor, hold);
 }

@@ -21,8 +21,8 @@ void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_
 /* The daemon's actor.free. A block goes back to its lessee if that lives. Commits. */
 bool daemon_free(struct actor *actor, uint64_t block, uint64_t cookie);
 
-/* Drops a hold that no living client can touch, and frees the block if it was the last. The
- * journal must be empty, or hold nothing but revocations. */
+/* Drops the daemon's own hold, or a dead client's sole one, and frees the block if it was the last.
+ * The journal must be empty, or hold nothing but revocations. */
 void daemon_drop(struct arena *arena, struct hold *hold);
 
 /* The same for the daemon's own hold on a block, if it has one. */

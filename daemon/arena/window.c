@@ -45,11 +45,16 @@ void disclaim(const struct view *view, struct hold *hold)
 static void drop(struct visit *visit, struct hold *hold)
 {
     visit->changed = true;
-    /* The common case, a dead client's own plain block, needs none of the steps between. */
-    if (!hold->root && !(hold->word & WRAPPED) && !lives(visit->arena, cookie_lessee(hold->word)))
+    if (hold->root) {
+        /* Only exact swaps: the slot of an unfinished retain may not keep its table alive. */
+        holds_outdate_scans(arena_view(visit->arena), hold);
+        hold_rewrite(arena_view(visit->arena), hold, STATE_FREE, HOLDER_NONE, hold->family);
+    } else if (!(hold->word & WRAPPED) && !lives(visit->arena, cookie_lessee(hold->word))) {
+        /* The common case, a dead client's own plain block, needs none of the steps between. */
         revoke_block(visit->arena, visit->block, hold->word);
-    else
+    } else {
         daemon_drop(visit->arena, hold);
+    }
 }
 
 /* Anyone may still take a stranded hold, so to drop it the daemon has to win it first. */
@@ -110,9 +115,10 @@ static void settle_live(struct visit *visit)
     struct arena *arena = visit->arena;
     visit->daemon_holds = 0;
     visit_holds(arena, visit->block->offset, visit->seen.cookie, settle_hold, visit);
-    /* Its last dropper may have died before it could free the block. */
+    /* We may have emptied its last slot, or its last dropper died before it could free it. */
     struct hold sole = {.block = visit->block->offset};
-    if (cookie_state(visit->seen.cookie) == STATE_SHARED && arena->sweep.pass.work & SWEEP_WHOLE &&
+    if (cookie_state(visit->seen.cookie) == STATE_SHARED &&
+        (visit->changed || arena->sweep.pass.work & SWEEP_WHOLE) &&
         view_has_block(arena_view(arena), sole.block, 0) && holds_collapse(&arena->actor, &sole)) {
         block_free(&arena->actor, &sole);
         visit->changed = true;
