@@ -196,8 +196,10 @@ enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender
             ring_wake(ring, RING_RECEIVERS);
             return RING_DONE;
         }
+        /* Only a receiver can have changed the word. That happens if another thread sent this
+         * very slot of a table at this position, and then the hold has been delivered. */
         if (!hold_acquire(view, hold, sender))
-            return RING_CONTENDED;
+            return RING_DONE;
     }
     return RING_CONTENDED;
 }
@@ -290,7 +292,11 @@ static uint64_t counter_raised(uint64_t watcher, uint32_t step)
 void ring_arm_watcher(const struct ring *ring, uint32_t watcher)
 {
     _Atomic uint64_t *word = &ring->memory->watchers[watcher];
-    atomic_store(word, counter_raised(atomic_load(word) | 1, 2));
+    /* A late store could bring back a value that a slow waker is about to disarm. */
+    uint64_t old = atomic_load(word);
+    for (int tries = 0; tries < TRIES; tries++)
+        if (atomic_compare_exchange_strong(word, &old, counter_raised(old | 1, 2)))
+            return;
 }
 
 void ring_wake_watchers(const struct ring *ring,
