@@ -120,10 +120,11 @@ UNSANITIZED void block_free(struct actor *actor, const struct hold *sole)
         info.kind == WRAPPER_STORAGE) {
         volatile struct sbh_storage *storage = view_at(&actor->view, sole->block);
         uint32_t family = storage->family;
-        parts_free(actor, storage->chunks, family);
-        /* The wrapper stays valid to the end, but claims no chunk and serves no allocation. */
-        storage->family = family + NONCE_MASK + 1;
+        /* The wrapper stays valid to the end, but claims no chunk and serves no allocation. That
+         * comes first, so that a kill leaves orphans, which a sweep finds in any order. */
+        storage->family = family | (NONCE_MASK + 1);
         storage->top = storage->end = 0;
+        parts_free(actor, storage->chunks, family);
     }
     actor->free(actor, sole->block, sole->word);
 }

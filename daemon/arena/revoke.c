@@ -71,11 +71,32 @@ void daemon_touch(struct arena *arena, uint64_t offset)
     sweep_wake(arena);
 }
 
+#define PARTS_IN_A_TURN 16384
+
+static uint32_t parts_left;
+
+void parts_allow_more(void)
+{
+    parts_left = PARTS_IN_A_TURN;
+}
+
+/* A chain can be of any length, and a client can keep extending one that is being freed. */
+static bool may_free_part(struct arena *arena)
+{
+    if (parts_left) {
+        parts_left--;
+        return true;
+    }
+    sweep_ask(arena, SWEEP_WHOLE);
+    return false;
+}
+
 bool daemon_free(struct actor *actor, uint64_t block, uint64_t cookie)
 {
     struct arena *arena = (struct arena *)actor;
     struct heap_block found;
-    if (!heap_find(arena->heap, block, &found))
+    if (!heap_find(arena->heap, block, &found) ||
+        (cookie_state(cookie) == STATE_PART && !may_free_part(arena)))
         return false;
     daemon_touch(arena, block);
     if (arena->books->ids[cookie_lessee(cookie)].state == ID_LIVING)

@@ -21,6 +21,9 @@ void return_to_heap(struct arena *arena, const struct heap_block *block, uint32_
 /* The daemon's actor.free. A block goes back to its lessee if that lives. Commits. */
 bool daemon_free(struct actor *actor, uint64_t block, uint64_t cookie);
 
+/* Call once a turn of the loop. Parts past a turn's allowance are left to the sweep, as orphans. */
+void parts_allow_more(void);
+
 /* Drops the daemon's own hold, or a dead client's sole one, and frees the block if it was the last.
  * The journal must be empty, or hold nothing but revocations. */
 void daemon_drop(struct arena *arena, struct hold *hold);

@@ -169,7 +169,8 @@ static void settle_part(struct visit *visit)
     } else if (pinned_by != HOLDER_NONE) {
         /* If it was never linked, freeing its parent later in this pass would miss it. */
         part_unpin(view, visit->block->offset);
-        sweep_ask_for(arena, SWEEP_WHOLE, arena->sweep.pass.ticket);
+        if (pass_has_doomed(&arena->sweep.pass, pinned_by))
+            sweep_ask_for(arena, SWEEP_WHOLE, arena->sweep.pass.ticket);
     }
 }
 

@@ -11,6 +11,7 @@
 
 #include "daemon/arena/quota.h"
 #include "daemon/arena/restart.h"
+#include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/server/session.h"
 #include "daemon/server/vigil.h"
@@ -199,6 +200,7 @@ static void raise_descriptor_limit(void)
 static void loop(void)
 {
     while (!stopping) {
+        parts_allow_more();
         if (!unusable.error && sweep_is_busy() && sweep_run())
             sessions_retry();
         if ((sweep_is_awake() || sessions_are_waiting()) && !evtimer_pending(tick, NULL))
