@@ -286,11 +286,12 @@ static uint64_t table_create(struct actor *actor, struct table_source source, ui
 static bool table_link(struct actor *actor, uint64_t table, uint64_t at, uint64_t expected,
                        uint64_t link)
 {
+    uint64_t cookie = word_load(&actor->view, cookie_at(table));
     if (!word_swap(&actor->view, at, expected, link)) {
-        actor->free(actor, table, word_load(&actor->view, cookie_at(table)));
+        actor->free(actor, table, cookie);
         return false;
     }
-    part_unpin(&actor->view, table);
+    part_unpin(&actor->view, table, cookie);
     return true;
 }
 

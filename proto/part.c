@@ -2,22 +2,22 @@
 
 #include <string.h>
 
-void part_init(const struct actor *actor, uint64_t block, struct part part)
+uint64_t part_init(const struct actor *actor, uint64_t block, struct part part)
 {
     const struct view *view = &actor->view;
     *(struct part *)view_at(view, block) = part;
     uint64_t fields = fields_of(word_load(view, cookie_at(block)), STATE_PART, actor->id);
-    word_store(view, cookie_at(block), seal_with(view, cookie_at(block), fields, part.family));
+    uint64_t cookie = seal_with(view, cookie_at(block), fields, part.family);
+    word_store(view, cookie_at(block), cookie);
+    return cookie;
 }
 
-void part_unpin(const struct view *view, uint64_t part)
+void part_unpin(const struct view *view, uint64_t part, uint64_t cookie)
 {
     uint64_t at = cookie_at(part);
-    uint64_t cookie = word_load(view, at);
-    if (cookie_state(cookie) == STATE_PART)
-        word_swap(view, at, cookie,
-                  seal_with(view, at, fields_of(cookie, STATE_PART, HOLDER_NONE),
-                            nonce_of(view, at, cookie)));
+    word_swap(view, at, cookie,
+              seal_with(view, at, fields_of(cookie, STATE_PART, HOLDER_NONE),
+                        nonce_of(view, at, cookie)));
 }
 
 UNSANITIZED uint64_t part_read(const struct view *view, uint64_t offset, uint64_t size,

@@ -37,9 +37,10 @@ static inline uint64_t part_next_at(uint64_t part)
 }
 
 /* Makes a part of a block that the actor holds alone. It stays pinned to the actor, who must
- * link it and then unpin it, or else free it. */
-void part_init(const struct actor *actor, uint64_t block, struct part part);
-void part_unpin(const struct view *view, uint64_t part);
+ * link it and then unpin it, or else free it. Returns its cookie: once linked, a part
+ * can be freed with its chain, and the address be another's. */
+uint64_t part_init(const struct actor *actor, uint64_t block, struct part part);
+void part_unpin(const struct view *view, uint64_t part, uint64_t cookie);
 
 /* Copies the header of a part that has at least `size` bytes. Returns its cookie, or 0. */
 uint64_t part_read(const struct view *view, uint64_t offset, uint64_t size, struct part *part);

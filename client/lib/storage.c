@@ -103,12 +103,12 @@ static uint64_t add_chunk(struct cache *cache, sbh_storage *storage, uint64_t li
     uint64_t old = word_load(view, link);
     bool replaces = is_chunk(arena, storage, old);
     chunk_at(arena, chunk)->size = size;
-    part_init(&attachment->actor, chunk,
-              (struct part){offset_in(arena, storage),
-                            replaces ? chunk_at(arena, old)->part.next : old, storage->family,
-                            PART_CHUNK, 0});
+    uint64_t cookie = part_init(&attachment->actor, chunk,
+                                (struct part){offset_in(arena, storage),
+                                              replaces ? chunk_at(arena, old)->part.next : old,
+                                              storage->family, PART_CHUNK, 0});
     word_store(view, link, chunk);
-    part_unpin(view, chunk);
+    part_unpin(view, chunk, cookie);
     storage->wrapper.size += size - (replaces ? chunk_at(arena, old)->size : 0);
     if (replaces)
         free_part(&attachment->actor, old, word_load(view, cookie_at(old)));

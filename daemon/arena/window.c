@@ -168,7 +168,7 @@ static void settle_part(struct visit *visit)
         visit->changed = true;
     } else if (pinned_by != HOLDER_NONE) {
         /* If it was never linked, freeing its parent later in this pass would miss it. */
-        part_unpin(view, visit->block->offset);
+        part_unpin(view, visit->block->offset, cookie);
         if (pass_has_doomed(&arena->sweep.pass, pinned_by))
             sweep_ask_for(arena, SWEEP_WHOLE, arena->sweep.pass.ticket);
     }
