@@ -228,8 +228,9 @@ static void sweep_block(struct visit *visit)
         return;
     }
     visit->seen = inspect_block(visit->arena, visit->block, false);
-    /* A client may have claimed it just before we could revoke it, and left no mark. */
-    if (visit->seen.standing != STANDING_CACHED)
+    /* A client may have claimed or recalled it just before we could revoke it, with no mark. */
+    if (visit->seen.standing != STANDING_CACHED ||
+        cookie_holder(visit->seen.cookie) != FREE_REVOKED)
         daemon_touch(visit->arena, visit->block->offset);
     count(visit);
 }
