@@ -34,6 +34,9 @@ void channel_announce(struct arena *arena, const struct channel *channel)
 {
     struct ring ring;
     channel_ring(arena, channel, &ring);
+    /* Only now: after a rollback it would lie in a page that the books believe to be zeros. */
+    uint64_t at = cookie_at(channel->ring);
+    word_store(ring.view, at, seal(ring.view, at, fields_of(SIZE_LARGE, STATE_RING, HOLDER_NONE)));
     for (enum ring_side side = 0; side < RING_SIDES; side++)
         atomic_store(&ring.memory->ends[side], channel->ends[side]);
     for (enum ring_side side = 0; side < RING_SIDES; side++)
@@ -50,7 +53,6 @@ void channels_announce_all(struct arena *arena)
 
 static struct channel *create(struct arena *arena, const struct channel_order *order)
 {
-    const struct view *view = arena_view(arena);
     uint32_t capacity = order->capacity ? order->capacity : RING_CAPACITY_DEFAULT;
     uint64_t bytes = ring_bytes(capacity);
     enum bound bound;
@@ -68,8 +70,6 @@ static struct channel *create(struct arena *arena, const struct channel_order *o
         return NULL;
     if (!zeroed)
         segment_punch(&arena->memory, ring, bytes);
-    word_store(view, cookie_at(ring),
-               seal(view, cookie_at(ring), fields_of(SIZE_LARGE, STATE_RING, HOLDER_NONE)));
     channel->ring = ring;
     channel->capacity = capacity;
     channel->flags = order->flags & SBH_ALLOW_READERS;

@@ -27,7 +27,7 @@ bool channels_close_one(struct attachment *attachment);
 /* Stops counting the ends of a process that is gone. Their rings stay. Commits. */
 void channels_abandon(struct attachment *attachment, bool died);
 
-/* Copies the counts of ends into the ring, and wakes whoever should look at it again. */
+/* Writes the ring's cookie and its counts of ends, and wakes whoever should look at it again. */
 void channel_announce(struct arena *arena, const struct channel *channel);
 void channels_announce_all(struct arena *arena);
 
