@@ -13,6 +13,7 @@
 #include "proto/block.h"
 
 #define DRAIN_SLICE 2048
+#define DELIVERY_TRIES 64
 
 void channel_ring(const struct arena *arena, const struct channel *channel, struct ring *ring)
 {
@@ -254,24 +255,24 @@ enum outcome channel_deliver(struct attachment *attachment, struct claim *end, u
         return REFUSED;
     struct ring ring;
     channel_ring(attachment->arena, claim_target(attachment->arena, end), &ring);
-    while (!delivery->block || delivery->end != number) {
+    *block = 0;
+    /* Losing to another receiver does not make the channel empty, but we must not spin. */
+    for (int tries = 0; !delivery->block || delivery->end != number; tries++) {
         struct hold hold;
         uint64_t position;
         enum ring_result result = ring_peek(&ring, &hold, &position);
         if (result == RING_DAMAGED)
             return refuse(EIO, "the channel's ring has been overwritten");
-        if (result != RING_DONE) {
-            *block = 0;
+        if (result == RING_BLOCKED || tries == DELIVERY_TRIES)
             return DONE;
-        }
+        if (result == RING_CONTENDED)
+            continue;
         BOOKS_SET(*delivery, ((struct delivery){.end = number, .hold = hold.at}));
         journal_commit();
-        if (!ring_take(&ring, &hold, position, HOLDER_DAEMON)) {
+        if (ring_take(&ring, &hold, position, HOLDER_DAEMON))
+            finish_delivery(attachment, &hold);
+        else
             BOOKS_SET(delivery->hold, 0);
-            *block = 0;
-            return DONE;
-        }
-        finish_delivery(attachment, &hold);
     }
     *block = delivery->block;
     BOOKS_SET(delivery->block, 0);
@@ -286,7 +287,8 @@ enum outcome channel_drain(struct arena *arena, const char *name, bool confirmed
         return progress->started ? DONE : refuse_missing(arena, name);
     struct ring ring;
     channel_ring(arena, channel, &ring);
-    if (!progress->started)
+    /* Counting moves on a head that a dead receiver left behind. */
+    if (!progress->started && ring_queued(&ring))
         ring_extent(&ring, &progress->position, &progress->end);
     progress->started = true;
     for (int done = 0; progress->position != progress->end; progress->position++) {
