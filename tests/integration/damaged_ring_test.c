@@ -55,10 +55,39 @@ TEST(a_damaged_ring_gives_an_error)
     assert_true(errors > 0);
 }
 
+/* The view of a writer that speaks the protocol itself, and so learns the arena's secret. */
+static struct view writers_view(sbh_arena *arena)
+{
+    int fd = raw_connect();
+    struct wire_packet reply = raw_call(fd, raw_message(WIRE_OPEN, WIRE_CALLER, ARENA));
+    wire_close_fds(&reply);
+    close(fd);
+    return view_of((char *)sbh_pointer(arena, 1) - 1, reply.message.body.attachment.span,
+                   reply.message.body.attachment.secret);
+}
+
+TEST(a_ring_whose_cookie_says_free_is_not_freed_twice)
+{
+    sbh_arena *arena = open_limited(16 * MIB);
+    sbh_channel *channel = open_channel(arena, "channel", CAPACITY, 0);
+    uint64_t at = cookie_at(find_ring());
+    struct view view = writers_view(arena);
+    void *neighbour = new_block(arena, 5000, 1);
+    SBHCTL_OK("trim");
+    word_store(&view, at, seal(&view, at, free_fields(SIZE_LARGE, FREE_CACHED)));
+    SBHCTL_OK("reclaim", ARENA, "--yes");
+    SBHCTL_OK("trim");
+    sbh_channel_close(channel);
+    SBHCTL_OK("check");
+    verify_and_free(arena, neighbour, 5000, 1);
+    sbh_close(arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(a_damaged_ring_gives_an_error),
+        WITH_DAEMON(a_ring_whose_cookie_says_free_is_not_freed_twice),
     };
     return RUN_TESTS(tests);
 }

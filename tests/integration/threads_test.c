@@ -270,12 +270,43 @@ TEST(a_fork_amid_the_call_of_another_thread_inherits_no_lock)
     sbh_close(arena);
 }
 
+static void *looked_up;
+
+THREAD(retain_what_was_looked_up)
+{
+    bool leads = *(uint64_t *)context == 0;
+    for (int round = 0; round < 2000; round++) {
+        if (leads)
+            looked_up = MUST(sbh_lookup(arena, "name", 0));
+        pthread_barrier_wait(&barrier);
+        assert_ok(sbh_retain(arena, looked_up));
+        free_block(arena, looked_up);
+        pthread_barrier_wait(&barrier);
+        if (leads)
+            free_block(arena, looked_up);
+    }
+    return NULL;
+}
+
+TEST(threads_retain_a_block_that_was_looked_up_once)
+{
+    arena = open_arena();
+    publish_message(arena, "name", 1, 0);
+    REQUIRE(pthread_barrier_init(&barrier, NULL, THREADS) == 0);
+    run_threads(retain_what_was_looked_up);
+    pthread_barrier_destroy(&barrier);
+    assert_ok(sbh_unlink(arena, "name"));
+    assert_live(0, 0);
+    sbh_close(arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(threads_use_every_feature_at_once),
         WITH_DAEMON(any_thread_frees_what_another_allocated),
         WITH_DAEMON(threads_share_the_holds_of_their_attachment),
+        WITH_DAEMON(threads_retain_a_block_that_was_looked_up_once),
         WITH_DAEMON(threads_share_one_end_of_a_channel),
         WITH_DAEMON(blocks_outlive_their_thread_and_caches_do_not_pile_up),
         WITH_DAEMON(a_destructor_may_use_the_library_while_its_thread_ends),
