@@ -8,7 +8,7 @@ from typing import Any
 
 Row = dict[str, Any]
 
-WIDTH, LEFT, RIGHT, TOP, LINE = 920, 400, 890, 92, 28
+WIDTH, LEFT, RIGHT, TOP, LINE = 960, 430, 940, 92, 28
 DECADES = ["1 ns", "10 ns", "100 ns", "1 µs", "10 µs", "100 µs", "1 ms"]
 INK, MUTED, GRID = "#1f2328", "#59636e", "#d8dee4"
 
@@ -75,10 +75,10 @@ def line(row: Row, y: int) -> Iterator[str]:
 def draw(rows: list[Row]) -> str:
     bottom = TOP + LINE * len(rows) - 12
     height = bottom + 34
-    title = "Time for one operation: further left is faster, and each line is ten times the last"
+    title = "Time for one operation: further left is faster (logarithmic scale)"
+    font = 'font-family="Helvetica, Arial, sans-serif" font-size="13"'
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" '
-        f'width="{WIDTH}" font-family="Helvetica, Arial, sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" {font}>',
         f'<rect width="{WIDTH}" height="{height}" fill="#fff"/>',
         text(20, 30, title, 'font-size="16" font-weight="bold"'),
         *legend(),

@@ -133,8 +133,21 @@ def misses(rows: list[Row]) -> str:
     targets = [(row, target) for row in rows for target in row["targets"]]
     missed = [(row, target) for row, target in targets if not target["met"]]
     names = ", ".join(dict.fromkeys(f"`{row['name']}`" for row, _ in missed))
-    summary = f"This run met {len(targets) - len(missed)} of {len(targets)} targets."
+    summary = f"This run met {len(targets) - len(missed)} of {len(targets)} targets, Python aside."
     return summary + (f" The rows with a miss are {names}.\n" if missed else "\n")
+
+
+def estimate(rows: list[Row]) -> str:
+    def clients(name: str) -> str:
+        row = next(row for row in rows if row["name"] == name)
+        return f"{contender(row, 'sbh')['details']['clients to fill it']:,.0f}"
+
+    return (
+        "Estimate for a host of 64 cores, where 63 clients can be busy at once: one daemon keeps\n"
+        f"up with {clients('daemon-churn')} clients in steady churn, {clients('daemon-lease')} "
+        f"that do nothing but grow in small blocks,\nor {clients('daemon-request')} "
+        "making requests without a pause.\n"
+    )
 
 
 def headline(rows: list[Row]) -> str:
@@ -162,6 +175,7 @@ def sections(run: dict[str, Any]) -> dict[str, str]:
     return {name: figures(rows) for name, rows in groups.items()} | {
         "machine": machine(run["machine"]),
         "misses": misses(run["rows"]),
+        "estimate": estimate(groups["daemon"]),
         "tails": tails(groups["speed"]),
         "wide": wide(groups["wide"]),
         "arrays": python_streams(run["python"]["streams"]),

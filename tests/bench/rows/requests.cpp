@@ -44,7 +44,7 @@ Rows request_rows()
              each<Sbh, Boost, IceoryxHeap>([]<class H>() { return open_and_allocate<H>(); }),
          .targets = {{Target::FASTER, 4, {"iceoryx"}}}},
         {.name = "names",
-         .title = "Publish, look up, free and unlink a name, beside one socket round trip",
+         .title = "Publish, look up, free and unlink a name; one socket round trip",
          .contenders = {{"sbh", [] { return name_cycle<Sbh>(0); }},
                         {"boost", [] { return name_cycle<Boost>(0); }},
                         {"socket", socket_round_trip}},
