@@ -36,7 +36,8 @@ drops the hold and returns NULL. On failure the old block is untouched.
 hold. NULL is ignored.
 
 *sbh_size*() gives the exact size that was asked for, whoever holds the block.
-Of a storage it gives the size of the whole chain.
+Of a storage it gives the size of the whole chain. It is no test of a pointer:
+it can take bytes inside a block for the header of another.
 
 # RETURN VALUE
 
@@ -52,7 +53,7 @@ Besides those in *sbh*(7):
 
 *EINVAL*
 	The alignment is not valid; *sbh_realloc*() was given a storage; or
-	*sbh_size*() was not given a live block.
+	*sbh_size*() found no live block.
 
 *ENOMEM*
 	The block would pass a limit, or its size overflows.
