@@ -9,10 +9,17 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "proto/futex.h"
 #include "proto/geometry.h"
 
 /* For the listener, the event loop, the log, and those being passed to a client. */
 #define UNSTORED_DESCRIPTORS 32
+
+#define CROWDED 2048
+#define REST_FOR_EACH_STORED (3 * MICROSECOND)
+#define REST_MAX (100 * MILLISECOND)
+
+static int64_t stored_count, rest_until;
 
 static const char kinds[] = {STORED_ROOT,       STORED_MEMORY, STORED_BOOKS,
                              STORED_CONNECTION, STORED_TOKEN,  STORED_WAKER};
@@ -31,6 +38,7 @@ int store_open(void)
     char **names = NULL;
     int listener = -1;
     int count = sd_listen_fds_with_names(true, &names);
+    stored_count = count;
     for (int i = 0; i < count; i++) {
         int fd = SD_LISTEN_FDS_START + i;
         char *end = NULL;
@@ -78,7 +86,13 @@ bool store_keep(enum stored kind, uint32_t index, int fd)
     (void)snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%c%u", kind, index);
     int result = sd_pid_notify_with_fds(0, false, state, &fd, 1);
     errno = result < 0 ? -result : errno;
+    stored_count += result > 0;
     return result >= 0;
+}
+
+int64_t store_rest_ns(void)
+{
+    return rest_until ? MAX(rest_until - now_ns(), INT64_C(0)) : 0;
 }
 
 void store_close(enum stored kind, uint32_t index, int fd)
@@ -90,6 +104,9 @@ void store_close(enum stored kind, uint32_t index, int fd)
         shutdown(fd, SHUT_RDWR);
     char state[64];
     (void)snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%c%u", kind, index);
-    sd_notify(false, state);
+    if (sd_notify(false, state) > 0 && --stored_count > CROWDED) {
+        int64_t rest = store_rest_ns() + stored_count * REST_FOR_EACH_STORED;
+        rest_until = now_ns() + MIN(rest, REST_MAX);
+    }
     close(fd);
 }

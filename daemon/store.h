@@ -34,5 +34,9 @@ void store_drop_the_rest(void);
 /* False, with errno set, if the service manager could not be told. */
 bool store_keep(enum stored kind, uint32_t index, int fd);
 
+/* systemd compares each new descriptor with all that it has, and serves nothing else meanwhile.
+ * This is how long to hold off new ones, so that a client which churns cannot keep it busy. */
+int64_t store_rest_ns(void);
+
 /* Forgets a descriptor, and closes it. */
 void store_close(enum stored kind, uint32_t index, int fd);

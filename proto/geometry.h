@@ -10,6 +10,7 @@
 #define PAGE_BYTES (4 * KIB)
 #define GROUP_BYTES (32 * KIB)
 #define REGION_BYTES MIB
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 /* A small block is its cookie and its payload, rounded up to the granule. */
 #define COOKIE_BYTES UINT64_C(8)

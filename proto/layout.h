@@ -52,6 +52,8 @@ struct hazard {
 struct token {
     /* The id of the request in flight. The daemon ignores one that the client has given up on. */
     _Atomic uint64_t request;
+    /* The id of the last one whose reply was sent: a hint that the socket has it. */
+    _Atomic uint64_t answered;
     /* The id of the last lease whose cookies were all written. */
     _Atomic uint64_t lease_written;
     _Atomic uint64_t misuses;

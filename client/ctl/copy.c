@@ -11,7 +11,6 @@
 #include "client/ctl/fatal.h"
 #include "client/ctl/progress.h"
 #include "client/lib/arena.h"
-#include "client/lib/prefault.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 #define READ_AHEAD_BYTES (256 * KIB)
@@ -63,7 +62,7 @@ static bool fill_block(struct intake *intake)
     while (intake->used < intake->capacity) {
         char *start = intake->block + intake->used;
         size_t step = step_from(start, intake->capacity - intake->used);
-        prefault_range(&intake->arena->view, sbh_offset(intake->arena, start), step);
+        sbh_populate(intake->arena, start, step);
         size_t got = read_fully(intake, start, step);
         intake->used += got;
         if (got < step)

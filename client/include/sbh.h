@@ -86,6 +86,10 @@ int sbh_free(sbh_arena *arena, const void *block);
 /* The size that was asked for, exactly. EINVAL if this is no live block. */
 ssize_t sbh_size(sbh_arena *arena, const void *block);
 
+/* Commits the pages of a range that is about to be filled, in bulk and as huge pages where it
+ * can: several times quicker than touching them one by one. It changes no byte. */
+int sbh_populate(sbh_arena *arena, const void *start, size_t size);
+
 /* Offsets mean the same in every process. 0 and NULL stand for each other and for "outside". */
 uint64_t sbh_offset(const sbh_arena *arena, const void *pointer);
 void *sbh_pointer(const sbh_arena *arena, uint64_t offset);

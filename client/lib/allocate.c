@@ -26,6 +26,7 @@ void *allocate(sbh_arena *arena, struct wish wish)
         return debug_allocate(cache, &wish);
     struct allocation allocation = allocation_for(wish.size, wish.room, wish.alignment);
     allocation.only_cached = wish.only_cached;
+    allocation.may_prefault = !wish.zeroed;
     uint64_t block = cache_allocate(cache, &allocation);
     if (!block)
         return NULL;
@@ -215,4 +216,16 @@ ssize_t sbh_size(sbh_arena *arena, const void *block)
     if (!block_of_pointer(arena, block, &info))
         return fail_with(EINVAL, "sbh_size: the pointer is not the start of a live block");
     return (ssize_t)info.size;
+}
+
+int sbh_populate(sbh_arena *arena, const void *start, size_t size)
+{
+    if (!cache_of(arena))
+        return -1;
+    uint64_t offset = offset_in(arena, start);
+    uint64_t top = MIN(atomic_load(&view_header(&arena->view)->top), arena->view.span);
+    if (offset < arena->view.start || offset > top || size > top - offset)
+        return fail_with(EINVAL, "sbh_populate: the range is not part of a block of the arena");
+    prefault_range(&arena->view, offset, size);
+    return 0;
 }

@@ -7,6 +7,7 @@
 
 #include "client/lib/arena.h"
 #include "client/lib/classes.h"
+#include "client/lib/prefault.h"
 #include "proto/claim.h"
 
 #define ENTRY_MARK_BITS 16
@@ -57,7 +58,7 @@ struct shelf {
     struct entries lent;       /* blocks that went to others, oldest first; see lent.c */
     struct entries stragglers; /* those that younger ones came back before */
     size_t harvest_at;         /* how many may be lent before we look without need */
-    uint32_t batch;            /* the size of the last lease */
+    uint64_t leased_bytes;     /* since misses began to follow each other */
     int64_t leased_at;
     uint64_t stack[];
 };
@@ -74,6 +75,7 @@ struct cache {
     struct attachment *attachment;
     _Atomic uint64_t no_gate, no_hazard; /* for a thread that must always swap */
     uint64_t counter;                    /* for nonces; seeded at random */
+    struct fill_history fill_history;
     SLIST_ENTRY(cache) in_attachment;
     struct bin *aligned_bins[ALIGNMENTS];
     struct bin bins[CLASSES];
@@ -159,8 +161,9 @@ struct allocation {
     uint64_t size;
     uint64_t capacity; /* of a large block; 0 for a small one */
     struct size_class class;
-    bool only_cached; /* do not ask the daemon */
-    bool is_zeroed;   /* set if the block is fresh from the OS */
+    bool only_cached;  /* do not ask the daemon */
+    bool may_prefault; /* its user is to fill it, or else leave it sparse */
+    bool is_zeroed;    /* set if the block is fresh from the OS */
 };
 
 /* `alignment` is 0 or a power of two; `room`, if more than `size`, is what to leave for growth. */

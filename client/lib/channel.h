@@ -16,8 +16,7 @@ struct sbh_channel {
     sbh_arena *arena;
     int flags;
     struct ring ring;
-    _Atomic uint32_t spin_ns[RING_SIDES]; /* how long to spin before sleeping */
-    _Atomic uint32_t sleeps;
+    struct spin spins[RING_SIDES];
     _Atomic uint64_t waited_at; /* the head, when a receive last had to wait */
 
     pthread_mutex_t lock; /* over the wakers, and making the watcher */

@@ -183,6 +183,16 @@ static enum attempt listen_once(int fd, int flags, uint64_t id, struct wire_pack
     return ANSWERED;
 }
 
+/* Going to sleep and being woken takes longer than most requests do. */
+static void spin_for_reply(struct connection *connection, uint64_t id)
+{
+    const _Atomic uint64_t *answered = &connection->token->answered;
+    int64_t end = now_ns() + spin_ns(&connection->spin);
+    while (atomic_load_explicit(answered, memory_order_relaxed) != id && now_ns() < end)
+        spin_pause();
+    spin_learn(&connection->spin, atomic_load_explicit(answered, memory_order_relaxed) == id);
+}
+
 static enum attempt attempt(struct connection *connection, struct wire_packet *request,
                             struct wire_packet *reply, int64_t *deadline)
 {
@@ -197,6 +207,8 @@ static enum attempt attempt(struct connection *connection, struct wire_packet *r
         *deadline = *deadline ? *deadline : now_ns() + PATIENCE;
         usleep(RETRY_AFTER_US);
     }
+    if (!error && connection->token)
+        spin_for_reply(connection, id);
     /* Even after EPIPE there may be a last word to read. */
     for (;;) {
         int64_t before = *deadline;

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "client/lib/owned_socket.h"
+#include "client/lib/spin.h"
 #include "proto/wire.h"
 
 struct token;
@@ -16,6 +17,7 @@ struct connection {
     uint64_t last_id;
     /* Set once attached. */
     struct token *token;
+    struct spin spin;
     uint64_t key;
     uint32_t slot;
 };

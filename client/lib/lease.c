@@ -7,8 +7,8 @@
 #include "proto/futex.h"
 
 #define FIRST_BATCH_BYTES (PAGE_BYTES - SMALL_GRANULE)
-#define BATCH_BYTES_MAX (2 * MIB)
-#define BATCH_MAX UINT64_C(32768)
+#define DOUBLING_BYTES_MAX (256 * KIB)
+#define SHARE_OF_LEASED 8
 #define RUN_MAX (PAGE_BYTES / SMALL_GRANULE)
 #define STILL_MISSING SECOND
 #define SURPLUS_MAX (WIRE_TAIL_MAX / sizeof(uint64_t))
@@ -26,15 +26,19 @@ struct lease {
     size_t run_count;
 };
 
-/* The batch doubles while misses continue. */
+/* While misses continue the batch doubles, and then grows only with what has been used, since
+ * the end of the last one will lie idle. */
 static uint32_t next_batch(struct shelf *shelf, uint64_t footprint)
 {
     int64_t now = now_ns();
-    uint64_t batch = now - shelf->leased_at < STILL_MISSING ? UINT64_C(2) * shelf->batch
-                                                            : FIRST_BATCH_BYTES / footprint;
+    if (now - shelf->leased_at > STILL_MISSING)
+        shelf->leased_bytes = 0;
     shelf->leased_at = now;
-    batch = MIN(batch, MIN(BATCH_BYTES_MAX / footprint, BATCH_MAX));
-    return shelf->batch = (uint32_t)MAX(batch, UINT64_C(1));
+    uint64_t bytes = MAX(MIN(shelf->leased_bytes + FIRST_BATCH_BYTES, DOUBLING_BYTES_MAX),
+                         MIN(shelf->leased_bytes / SHARE_OF_LEASED, HUGE_PAGE_BYTES));
+    uint64_t batch = MAX(bytes / footprint, UINT64_C(1));
+    shelf->leased_bytes += batch * footprint;
+    return (uint32_t)batch;
 }
 
 static bool runs_are_inside(const struct view *view, const struct lease *lease)
@@ -177,6 +181,8 @@ uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation)
         word_store(view, cookie_at(block),
                    seal(view, cookie_at(block), cache->held_fields + size_field));
         list_blocks(cache, &lease, scratch->offsets);
+        if (allocation->is_zeroed && allocation->may_prefault)
+            prefault_if_likely_filled(view, &cache->fill_history, block, allocation->size);
     }
     free(scratch);
     return block;

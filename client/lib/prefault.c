@@ -5,10 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "proto/mark.h"
+
 #define MADV_COLLAPSE_ 25 /* Linux 6.1; before that it fails, and small pages serve */
-#define HUGE_PAGE (2 * MIB)
 #define WORTH_A_CALL (4 * PAGE_BYTES)
 #define WORTH_ASKING (16 * MIB) /* which pages are there, before clearing */
+#define SAMPLES 8
 #define PAGES_ASKED 1024
 
 static void populate(const struct view *view, uint64_t start, uint64_t end)
@@ -21,7 +23,7 @@ static void populate(const struct view *view, uint64_t start, uint64_t end)
 static bool collapse(const struct view *view, uint64_t start)
 {
     return madvise(view_at(view, start), PAGE_BYTES, MADV_POPULATE_WRITE) == 0 &&
-           madvise(view_at(view, start), HUGE_PAGE, MADV_COLLAPSE_) == 0;
+           madvise(view_at(view, start), HUGE_PAGE_BYTES, MADV_COLLAPSE_) == 0;
 }
 
 void prefault_range(const struct view *view, uint64_t offset, uint64_t size)
@@ -29,8 +31,8 @@ void prefault_range(const struct view *view, uint64_t offset, uint64_t size)
     int saved_errno = errno;
     uint64_t end = round_up(offset + size, PAGE_BYTES);
     for (uint64_t start = round_down(offset, PAGE_BYTES); start < end;) {
-        uint64_t stop = MIN(round_down(start, HUGE_PAGE) + HUGE_PAGE, end);
-        if (stop - start < HUGE_PAGE || !collapse(view, start))
+        uint64_t stop = MIN(round_down(start, HUGE_PAGE_BYTES) + HUGE_PAGE_BYTES, end);
+        if (stop - start < HUGE_PAGE_BYTES || !collapse(view, start))
             populate(view, start, stop);
         start = stop;
     }
@@ -51,6 +53,43 @@ void prefault_runs(const struct view *view, const struct wire_run *runs, size_t 
         end = MAX(end, page + PAGE_BYTES);
     }
     prefault_range(view, start, end - start);
+}
+
+/* The block may be anyone's by now, so this is only a guess; and it must not commit a page. */
+__attribute__((no_sanitize("address", "thread"))) static bool page_has_data(const struct view *view,
+                                                                            uint64_t offset)
+{
+    size_t page_size = (size_t)getpagesize();
+    const volatile uint64_t *page = view_at(view, round_down(offset, page_size));
+    unsigned char resident = 0;
+    mincore((void *)page, page_size, &resident);
+    for (size_t word = PAGE_BYTES / 16; resident & 1 && word < PAGE_BYTES / 8; word++)
+        if (page[word])
+            return true;
+    return false;
+}
+
+static bool was_filled(const struct view *view, const struct fill_history *history)
+{
+    if (mark_with_heat(mark_load(view, history->block), HEAT_COLD) != history->mark)
+        return false;
+    for (uint64_t sample = 1; sample <= SAMPLES; sample++)
+        if (!page_has_data(view, history->block + history->size / (SAMPLES + 1) * sample))
+            return false;
+    return true;
+}
+
+void prefault_if_likely_filled(const struct view *view, struct fill_history *history,
+                               uint64_t block, uint64_t size)
+{
+    if (size < HUGE_MIN)
+        return;
+    int saved_errno = errno;
+    if (size <= 2 * history->size && was_filled(view, history))
+        prefault_range(view, block, size);
+    *history =
+        (struct fill_history){block, size, mark_with_heat(mark_load(view, block), HEAT_COLD)};
+    errno = saved_errno;
 }
 
 /* A page that is not resident may be in swap, so it is removed and not just passed over. */

@@ -8,11 +8,6 @@
 /* A peer that is stopped between changing the ring and waking us must not hold us up for ever. */
 #define RECHECK SECOND
 
-/* Spinning pays only while the peer has a core of its own, so a spin that fails is halved, and
- * now and then the longest is tried again. That one outlasts a peer's waking up. */
-#define SPIN_MIN_NS 500U
-#define SPIN_MAX_NS 64000U
-#define SLEEPS_BETWEEN_PROBES 256
 /* Looking at a line takes it from the peer that is writing it. So in a stream, the side that is
  * ahead keeps off for long enough to find a batch when it looks again. */
 #define KEEP_OFF_NS_A_SLOT 16
@@ -25,21 +20,6 @@ struct wait {
     uint32_t announced;         /* the futex's value, once the ring has been tried again */
     bool has_spun, has_slept;
 };
-
-static void pause_briefly(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
-static void set_spin(sbh_channel *channel, enum ring_side side, uint32_t ns)
-{
-    atomic_store_explicit(&channel->spin_ns[side], MIN(MAX(ns, SPIN_MIN_NS), SPIN_MAX_NS),
-                          memory_order_relaxed);
-}
 
 /* A sender that waits has a whole ring queued. A receiver is in a stream if it found more than
  * one block since it last waited; otherwise someone may be waiting for its answer. */
@@ -57,19 +37,16 @@ static int64_t keep_off_ns(sbh_channel *channel, enum ring_side side)
 
 static void begin_wait(sbh_channel *channel, struct wait *wait, int64_t now)
 {
-    uint32_t spin = channel->spin_ns[wait->side];
-    if (channel->sleeps % SLEEPS_BETWEEN_PROBES == 0)
-        spin = SPIN_MAX_NS;
     wait->deadline = wait->timeout_ms < 0 ? INT64_MAX : now + wait->timeout_ms * MILLISECOND;
-    wait->spin_end = now + spin;
+    wait->spin_end = now + spin_ns(&channel->spins[wait->side]);
     for (int64_t until = now + keep_off_ns(channel, wait->side); now < until; now = now_ns())
-        pause_briefly();
+        spin_pause();
 }
 
 static void end_wait(sbh_channel *channel, const struct wait *wait)
 {
     if (wait->deadline && !wait->has_slept)
-        set_spin(channel, wait->side, SPIN_MAX_NS);
+        spin_learn(&channel->spins[wait->side], true);
 }
 
 /* Returns 0 when the ring should be tried again, or else an errno. */
@@ -85,7 +62,7 @@ static int wait_a_while(sbh_channel *channel, struct wait *wait)
     if (now >= wait->deadline)
         return EAGAIN;
     if (now < wait->spin_end) {
-        pause_briefly();
+        spin_pause();
         return 0;
     }
     wait->has_spun = true;
@@ -93,10 +70,8 @@ static int wait_a_while(sbh_channel *channel, struct wait *wait)
         wait->announced = ring_announce_sleep(&channel->ring, wait->side);
         return 0;
     }
-    if (!wait->has_slept) {
-        set_spin(channel, wait->side, channel->spin_ns[wait->side] / 2);
-        channel->sleeps++;
-    }
+    if (!wait->has_slept)
+        spin_learn(&channel->spins[wait->side], false);
     wait->has_slept = true;
     uint32_t announced = wait->announced;
     wait->announced = 0;

@@ -6,7 +6,7 @@
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 
-#define LEASE_BLOCKS_MAX 32768U
+#define LEASE_BLOCKS_MAX 65536U
 #define LARGE_BLOCKS_MAX 512U
 
 /* A batch takes no more than this share of what is left, so caches cannot starve each other. */
@@ -175,11 +175,44 @@ static enum outcome make_client_room(struct arena *arena, uint64_t *ticket, uint
                   format_size(arena->books->settings.client_limit).text);
 }
 
+/* A big batch stops where a huge page does, so that the next can fill a whole one. */
+static size_t carve_small(struct arena *arena, uint64_t capacity, uint64_t count,
+                          struct wire_run *runs)
+{
+    _Static_assert(sizeof *runs == sizeof(struct heap_run), "the heap writes runs in place");
+    bool is_big = count * (capacity + COOKIE_BYTES) >= HUGE_PAGE_BYTES / 2;
+    size_t carved = 0;
+    for (uint64_t end = PAGE_BYTES;
+         count && carved < WIRE_RUNS_MAX && end % HUGE_PAGE_BYTES != 0;) {
+        size_t max_runs = is_big && carved ? (round_up(end, HUGE_PAGE_BYTES) - end) / PAGE_BYTES
+                          : is_big         ? 1
+                                           : WIRE_RUNS_MAX;
+        enum bound bound;
+        size_t more = heap_alloc_small(arena->heap, capacity, count, arena_room(arena, &bound),
+                                       (struct heap_run *)runs + carved,
+                                       MIN(max_runs, WIRE_RUNS_MAX - carved));
+        if (!more)
+            break;
+        for (; more; more--)
+            count -= runs[carved++].count;
+        end = round_up(runs[carved - 1].offset, PAGE_BYTES);
+        arena_recharge(arena);
+    }
+    return carved;
+}
+
+static uint64_t placement_for(uint64_t capacity)
+{
+    /* A huge block gets its window to itself, so that no busy neighbour keeps it from the sweep. */
+    if (capacity < 2 * HUGE_PAGE_BYTES)
+        return capacity >= HUGE_MIN ? GROUP_BYTES : 0;
+    return HUGE_PAGE_BYTES;
+}
+
 static size_t carve_large(struct arena *arena, const struct lease_order *order, uint64_t count,
                           struct wire_run *runs, bool *zeroed)
 {
-    /* A huge block gets its window to itself, so that no busy neighbour keeps it from the sweep. */
-    uint64_t alignment = MAX(order->alignment, order->capacity >= HUGE_MIN ? GROUP_BYTES : 0);
+    uint64_t alignment = MAX(order->alignment, placement_for(order->capacity));
     size_t carved = 0;
     *zeroed = true;
     for (; carved < MIN(count, (uint64_t)LARGE_BLOCKS_MAX); carved++) {
@@ -227,12 +260,9 @@ enum outcome lease_grant(struct attachment *attachment, const struct lease_order
 
     /* No lease is pending, so nothing reads the runs, and they need no journal. */
     struct wire_run *runs = lease_runs(attachment);
-    _Static_assert(sizeof *runs == sizeof(struct heap_run), "the heap writes runs in place");
     *zeroed = false;
-    size_t run_count = order->alignment
-                           ? carve_large(arena, order, count, runs, zeroed)
-                           : heap_alloc_small(arena->heap, order->capacity, count, room,
-                                              (struct heap_run *)runs, WIRE_RUNS_MAX);
+    size_t run_count = order->alignment ? carve_large(arena, order, count, runs, zeroed)
+                                        : carve_small(arena, order->capacity, count, runs);
     if (!run_count)
         return make_room_for_block(arena, ticket, order->capacity);
 

@@ -11,6 +11,7 @@
 #include "daemon/arena/object.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/arena/watcher.h"
+#include "daemon/store.h"
 
 static uint64_t *ticket_of(const struct request *request)
 {
@@ -457,6 +458,13 @@ enum outcome request_perform(struct request *request)
     const struct wire_message *in = &request->in.message;
     const struct operation *operation = &operations[in->op];
     enum outcome outcome = DONE;
+    /* These store descriptors with no new connection, which is where the others are held off. */
+    struct progress *progress = &request->session->progress;
+    if ((in->op == WIRE_CREATE || in->op == WIRE_CHANNEL_WATCH) && !progress->has_rested &&
+        store_rest_ns()) {
+        progress->has_rested = true;
+        return WAITING;
+    }
     if (operation->subject == ON_NEW_ATTACHMENT && request->session->attachment)
         outcome = refuse(EINVAL, "this connection has an open arena already");
     else if (operation->subject == ON_ARENA && in->arena.name[0])

@@ -16,9 +16,10 @@
 #include "daemon/server/session.h"
 #include "daemon/server/vigil.h"
 #include "daemon/store.h"
+#include "proto/futex.h"
 
 #define TICK_US 250000
-#define ACCEPT_PAUSE_US 100000
+#define ACCEPT_PAUSE (100 * MILLISECOND)
 #define EXIT_NOT_FOUND 127
 #define EXIT_NOT_RUNNABLE 126
 #define EXIT_BY_SIGNAL 128
@@ -47,16 +48,27 @@ static void resume_accepting(evutil_socket_t fd, short what, void *context)
     event_add(accepting, NULL);
 }
 
+static bool pause_accepting(int64_t ns)
+{
+    struct timeval pause = {.tv_usec = ns / MICROSECOND};
+    return event_base_once(events, -1, EV_TIMEOUT, resume_accepting, NULL, &pause) == 0 &&
+           event_del(accepting) == 0;
+}
+
 static void on_connection(evutil_socket_t listener, short what, void *context)
 {
     (void)what, (void)context;
+    /* Whoever has waited out one rest is let in, or a churning client could starve the others. */
+    static bool has_rested;
+    int64_t rest = has_rested ? 0 : store_rest_ns();
+    has_rested = rest && pause_accepting(rest);
+    if (has_rested)
+        return;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* The listener stays readable, so trying again at once would spin. */
         log_limited("cannot accept a connection: %s", strerror(errno));
-        if (event_base_once(events, -1, EV_TIMEOUT, resume_accepting, NULL,
-                            &(struct timeval){.tv_usec = ACCEPT_PAUSE_US}) == 0)
-            event_del(accepting);
+        pause_accepting(ACCEPT_PAUSE);
     } else if (fd >= 0 && unusable.error) {
         refusal = unusable;
         session_turn_away(fd);
@@ -71,6 +83,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     if (unusable.error)
         return;
     sweep_tick();
+    sessions_retry();
     sessions_reassure();
 }
 

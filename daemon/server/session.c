@@ -116,6 +116,9 @@ static void send_reply(struct session *session, struct request *request)
     int error = session->unread_fd_replies > UNREAD_FD_REPLIES_MAX
                     ? EAGAIN
                     : wire_send(session->fd, &request->out);
+    if (!error && session->attachment)
+        atomic_store_explicit(&session->attachment->token->answered, request->out.message.id,
+                              memory_order_relaxed);
     request_close_fds(request);
     fault_point();
     if (error == EAGAIN)

@@ -13,6 +13,7 @@
 struct progress {
     uint64_t id;
     uint64_t ticket;
+    bool has_rested;           /* for the descriptor store */
     uint64_t committed_before; /* a trim */
     struct drain_progress drain;
 };
