@@ -1,6 +1,7 @@
 import asyncio
 import os
 import random
+import select
 
 import numpy as np
 import pytest
@@ -45,6 +46,12 @@ def test_descriptor_wakes_every_waiting_task(channel, monkeypatch):
         return await asyncio.gather(*tasks)
 
     assert sorted(block[0] for block in run(main())) == [0, 1, 2, 3, 4]
+
+
+def test_descriptor_made_after_a_send_is_readable(channel):
+    channel.send(b"early")
+    assert select.select([channel], [], [], PATIENCE)[0] == [channel]
+    assert channel.receive(0)[:] == b"early"
 
 
 def test_cancellation_loses_no_block_and_no_descriptor(channel):

@@ -52,14 +52,13 @@ async def receive_async(
 ) -> Any:
     deadline = _deadline(timeout)
     while True:
-        fd = channel.fileno()
         try:
             return channel.receive(0, raw=raw)
         except BlockingIOError:
             left = deadline - monotonic()
             if left <= 0:
                 raise
-        await _readable(fd, min(left, WAIT_SLICE_MS / 1000))
+        await _readable(channel.fileno(), min(left, WAIT_SLICE_MS / 1000))
 
 
 async def send_async(channel: Channel, item: Any, timeout: float | None = None) -> None:
