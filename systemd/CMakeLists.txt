@@ -1,6 +1,6 @@
 install(FILES sbhd.socket sbhd.service DESTINATION lib/systemd/system)
 install(FILES sbhd.sysusers DESTINATION lib/sysusers.d RENAME sbhd.conf)
-install(FILES sbhd.conf.example ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC OPTIONAL)
+install(FILES sbhd.conf.example ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 
 # The unit names sbhd by its full path, which `cmake --install --prefix` settles only at the end.
 install(CODE "set(bindir [[${CMAKE_INSTALL_BINDIR}]])")

@@ -142,7 +142,7 @@ sbh_arena *sbh_open(const char *name, int flags, const struct sbh_options *optio
 {
     static const struct sbh_options defaults;
     options = options ? options : &defaults;
-    struct wire_message request;
+    struct wire_message request = {0};
     sbh_arena *arena = describe_open(&request, name, flags, options) == 0 ? arena_new() : NULL;
     if (!arena)
         return NULL;

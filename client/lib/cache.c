@@ -69,7 +69,7 @@ struct cache *cache_create(sbh_arena *arena)
         return NULL;
     }
     struct attachment *attachment = attachment_of(arena);
-    if (!attachment)
+    if (!attachment || !arena)
         return NULL;
     if (!thread_enrol()) {
         fail(ENOMEM, "there is no room for another thread's caches");

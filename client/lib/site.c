@@ -115,7 +115,7 @@ static void describe_address(const void *caller, char site[SITE_MAX])
     struct known_site *learned = calloc(1, sizeof *learned);
     if (learned) {
         learned->caller = caller;
-        memcpy(learned->text, site, strlen(site));
+        memcpy(learned->text, site, strlen(site) + 1);
         pthread_mutex_lock(&process_lock);
         found = tsearch(learned, &known_sites, by_caller);
         if (!found || *found != learned)

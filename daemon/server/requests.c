@@ -85,9 +85,11 @@ static enum outcome find_by_key(const struct request *request, struct attachment
 {
     const union wire_body *body = &request->in.message.body;
     *found = body->attachment.slot < ATTACHMENTS_MAX ? &attachments[body->attachment.slot] : NULL;
-    if (!*found || !(*found)->books || (*found)->books->key != body->attachment.key)
-        return refuse(ECONNRESET, "this sbhd does not know the arena: the daemon that owned it "
-                                  "has been stopped; close the arena and open it again");
+    if (!*found || !(*found)->books || (*found)->books->key != body->attachment.key) {
+        refuse(ECONNRESET, "this sbhd does not know the arena: the daemon that owned it "
+                           "has been stopped; close the arena and open it again");
+        return REFUSED;
+    }
     return DONE;
 }
 

@@ -11,4 +11,4 @@ struct server_options {
 };
 
 /* Returns the daemon's exit status. */
-int server_run(const struct server_options *options);
+int server_run(const struct server_options *given);

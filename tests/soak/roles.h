@@ -32,7 +32,7 @@ enum { LASTING_ROLES = 3, ROLES = 12 };
 extern const struct role roles[ROLES];
 
 /* The body of a child, whose context is its worker. */
-void work(void *worker);
+void work(void *context);
 
 /* Once no worker is left: frees what their channels and names hold. */
 void roles_clean_up(sbh_arena *arena);
