@@ -85,6 +85,7 @@ with_daemon() {
 sandboxed() {
     [[ -z ${IN_SANDBOX:-} ]] || return 0
     need_root
+    [[ -d /var/lib/dpkg && -x /usr/lib/systemd/systemd ]] || skip "needs Debian or a relative, with systemd installed"
     "$1"
     cp -r "$here"/*.sh "$here/consumer" "$build_dir/bin/survivor" "$scratch"
     chmod 755 "$scratch"
