@@ -7,6 +7,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "proto/fault.h"
@@ -62,8 +63,10 @@ struct token {
     /* A ring of the blocks whose pins the client has dropped, so that it never has to wait. */
     _Atomic uint64_t released_count;
     struct hazard hazards[THREAD_HOLDERS];
-    alignas(LARGEST_PAGE) _Atomic uint64_t released[RELEASED_PINS];
+    struct hazard padding[2]; /* alignas would claim more alignment than mmap gives */
+    _Atomic uint64_t released[RELEASED_PINS];
 };
+_Static_assert(offsetof(struct token, released) % LARGEST_PAGE == 0, "the ring starts a page");
 
 /* One process's mapping of an arena. */
 struct view {
