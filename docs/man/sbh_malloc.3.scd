@@ -2,7 +2,7 @@ sbh_malloc(3)
 
 # NAME
 
-sbh_malloc, sbh_calloc, sbh_aligned_alloc, sbh_realloc, sbh_free, sbh_size - allocate and free shared blocks
+sbh_malloc, sbh_calloc, sbh_aligned_alloc, sbh_realloc, sbh_free, sbh_size, sbh_populate - allocate and free shared blocks
 
 # SYNOPSIS
 
@@ -16,6 +16,7 @@ void *sbh_aligned_alloc(sbh_arena *arena, size_t alignment,
 void *sbh_realloc(sbh_arena *arena, void *block, size_t size);
 int sbh_free(sbh_arena *arena, const void *block);
 ssize_t sbh_size(sbh_arena *arena, const void *block);
+int sbh_populate(sbh_arena *arena, const void *start, size_t size);
 ```
 
 # DESCRIPTION
@@ -39,10 +40,15 @@ hold. NULL is ignored.
 Of a storage it gives the size of the whole chain. It is no test of a pointer:
 it can take bytes inside a block for the header of another.
 
+*sbh_populate*() faults in a range of a block that is about to be filled, in bulk
+and as huge pages where it can. It changes no byte, and is only a hint to the
+kernel. A thread that filled its last new block of 256 KiB or more gets this for
+its next one without asking.
+
 # RETURN VALUE
 
-The allocating calls return the block, or NULL. *sbh_free*() returns 0 or -1,
-and *sbh_size*() the size or -1.
+The allocating calls return the block, or NULL. *sbh_free*() and
+*sbh_populate*() return 0 or -1, and *sbh_size*() the size or -1.
 
 # ERRORS
 
@@ -52,8 +58,9 @@ Besides those in *sbh*(7):
 	*sbh_realloc*(): the block has another hold.
 
 *EINVAL*
-	The alignment is not valid; *sbh_realloc*() was given a storage; or
-	*sbh_size*() found no live block.
+	The alignment is not valid; *sbh_realloc*() was given a storage;
+	*sbh_size*() found no live block; or the range for *sbh_populate*() is outside
+	the heap.
 
 *ENOMEM*
 	The block would pass a limit, or its size overflows.
@@ -64,6 +71,7 @@ Besides those in *sbh*(7):
 char *text = sbh_calloc(arena, 6, 1);
 memcpy(text, "hello", 5);
 text = sbh_realloc(arena, text, 5000);
+assert(sbh_populate(arena, text, 5000) == 0);
 assert(sbh_size(arena, text) == 5000 && strcmp(text, "hello") == 0);
 sbh_free(arena, text);
 ```
