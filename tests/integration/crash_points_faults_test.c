@@ -5,6 +5,7 @@
  * A ledger then shows that no block had two owners, and the stats that none was lost. */
 #include "proto/fault.h"
 #include "tests/support/fixture.h"
+#include "tests/support/raw.h"
 
 enum prize {
     HANDLE,
@@ -190,6 +191,16 @@ CHILD(be_the_victim)
 
 /* ---- The rival ---- */
 
+/* Far quicker than running sbhctl at every step. Returns the reply's tail. */
+static const void *ask_daemon(enum wire_op op)
+{
+    int fd = raw_connect();
+    struct wire_packet reply = raw_call(fd, raw_message(op, WIRE_CALLER, ARENA));
+    close(fd);
+    assert_int_equal(reply.message.error, 0);
+    return reply.tail;
+}
+
 static void *share(struct party *rival, enum prize prize)
 {
     void *block = new_message(rival->arena, prize);
@@ -238,7 +249,7 @@ static void *compete(struct party *rival)
         send_message(rival->arena, rival->channel, NAMED);
         assert_int_equal(receive_message(rival->arena, rival->channel), NAMED);
     }
-    SBHCTL_OK("trim");
+    ask_daemon(WIRE_TRIM);
     return new_block(rival->arena, 200 * KIB, 7);
 }
 
@@ -255,12 +266,24 @@ static void audit(struct party *rival, const struct act *act, bool killed)
     sbh_channel_close(video);
     if (act->perform == give_and_take)
         SBHCTL_OK("reclaim", ARENA, "--yes");
-    assert_live(1, message_size(NAMED));
+    const struct wire_arena *usage = ask_daemon(WIRE_LIST_ARENAS);
+    assert_int_equal(usage->live_blocks, 1);
+    assert_int_equal(usage->damaged_blocks, 0);
+}
+
+static void assert_heap_is_empty(void)
+{
+    ask_daemon(WIRE_TRIM);
+    const struct wire_arena *usage = ask_daemon(WIRE_LIST_ARENAS);
+    for (enum wire_tier tier = 0; tier < WIRE_TIERS; tier++)
+        assert_int_equal(usage->tier_blocks[tier], 0);
 }
 
 /* False once the victim's act has fewer steps. */
-static bool try_step(struct party *rival, struct plan plan)
+static bool try_step(struct plan plan)
 {
+    struct party *rival = &(struct party){.arena = open_limited(64 * MIB)};
+    rival->channel = open_channel(rival->arena, "channel", CAPACITY, 0);
     set_out(rival);
     void *fanned_out = share(rival, FANNED_OUT);
     struct child victim = child_start(be_the_victim, &plan);
@@ -274,22 +297,21 @@ static bool try_step(struct party *rival, struct plan plan)
     verify_and_free(rival->arena, cover, 200 * KIB, 7);
     assert_int_equal(consume_message(rival->arena, fanned_out), FANNED_OUT);
     audit(rival, plan.act, killed);
+    /* A leaked table or chunk is no live block, so look at the memory too. */
+    assert_ok(sbh_unlink(rival->arena, "name"));
+    sbh_channel_close(rival->channel);
+    assert_heap_is_empty();
+    sbh_close(rival->arena);
     return stopped || killed;
 }
 
 static void try_every_step(struct act act)
 {
-    struct party rival = {.arena = open_limited(64 * MIB)};
-    rival.channel = open_channel(rival.arena, "channel", CAPACITY, 0);
     long step = 1;
-    for (; try_step(&rival, (struct plan){&act, step, SIGSTOP}); step++)
-        try_step(&rival, (struct plan){&act, step, SIGKILL});
+    for (; try_step((struct plan){&act, step, SIGSTOP}); step++)
+        try_step((struct plan){&act, step, SIGKILL});
     print_message("%ld steps\n", step - 1);
     assert_true(step > 2);
-    /* A leaked table or chunk is no live block, but would keep the arena alive. */
-    assert_ok(sbh_unlink(rival.arena, "name"));
-    sbh_close(rival.arena);
-    assert_false(arena_is_listed(ARENA));
 }
 
 #define ACT(name, ...)                                                                             \

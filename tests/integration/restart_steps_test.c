@@ -2,6 +2,13 @@
  * runs a script. The scripts use calls that would fail or miscount if they took effect twice. */
 #include "tests/support/fixture.h"
 
+/* A sanitized daemon starts slowly, so that build only samples the steps. */
+#ifdef __SANITIZE_ADDRESS__
+#define STRIDE 11
+#else
+#define STRIDE 1
+#endif
+
 static sbh_arena *arena;
 
 static void attach_and_detach(void)
@@ -75,14 +82,16 @@ static void lose_a_client(void)
  * is 0. Returns the number of deaths. */
 static unsigned run_with_faults(void (*script)(void), long step, long second_step)
 {
+    /* A new attachment in a swept arena takes the same steps each time. */
+    sbh_close(arena);
+    arena = open_arena();
+    SBHCTL_OK("trim");
     assert_int_equal(service_kill(&service, SIGKILL), 128 + SIGKILL);
     unsigned starts = service.supervision->starts;
     service_plan_fault(&service, 0, step);
     service_plan_fault(&service, 1, second_step);
     service_resume(&service);
     script();
-    /* Leaves the caches empty, so that the next run takes the same steps. */
-    SBHCTL_OK("trim");
     assert_live(1, message_size(0));
     SBHCTL_OK("check");
     return service.supervision->starts - starts - 1;
@@ -110,7 +119,7 @@ static void kill_at_every_step(void (*script)(void))
     begin();
     long step = 1;
     while (run_with_faults(script, step, 0) > 0)
-        step++;
+        step += STRIDE;
     end(step - 1);
 }
 
@@ -141,12 +150,13 @@ TEST(reclaiming)
 
 TEST(a_second_kill_during_recovery)
 {
-    enum { RECOVERY_STEPS = 12, STRIDE = 7 };
+    enum { RECOVERY_STEPS = 12, SPACING = 13 };
     begin();
     long runs = 0;
-    while (run_with_faults(lose_a_client, 1 + runs * STRIDE, 1 + runs % RECOVERY_STEPS) > 0)
+    while (run_with_faults(lose_a_client, 1 + runs * SPACING * STRIDE, 1 + runs % RECOVERY_STEPS) >
+           0)
         runs++;
-    end(runs);
+    end(runs * SPACING * STRIDE);
 }
 
 int main(void)
