@@ -72,9 +72,13 @@ UNSANITIZED uint64_t block_behind(const struct view *view, uint64_t pointer)
 
 UNSANITIZED static bool is_filled(const unsigned char *bytes, uint64_t size, unsigned char fill)
 {
-    unsigned char difference = 0;
-    for (uint64_t i = 0; i < size; i++)
-        difference |= bytes[i] ^ fill;
+    typedef uint64_t any_word __attribute__((aligned(1), may_alias));
+    uint64_t difference = 0;
+    uint64_t done = 0;
+    for (; done + sizeof(any_word) <= size; done += sizeof(any_word))
+        difference |= *(const any_word *)(bytes + done) ^ fill * UINT64_C(0x0101010101010101);
+    for (; done < size; done++)
+        difference |= bytes[done] ^ fill;
     return difference == 0;
 }
 

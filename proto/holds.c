@@ -10,6 +10,9 @@
 #define DEPTH_MAX 256 /* about a million holds */
 #define VERSION_STEP (UINT64_C(1) << TAG_SHIFT)
 
+/* Inlined all the way down, a walk's state stays in registers. */
+#define FLAT __attribute__((flatten))
+
 /* Each kind of search resumes where it last succeeded, so runs of calls cost O(1) each. */
 enum search { SEARCH_EMPTY, SEARCH_HOLDER, SEARCH_OTHER, SEARCHES };
 
@@ -184,7 +187,7 @@ ALWAYS_INLINE enum scan_result search(struct chain *chain, struct query query, s
 
 /* ---- Finding ---- */
 
-bool hold_find_shared(const struct view *view, uint32_t holder, struct hold *hold)
+FLAT bool hold_find_shared(const struct view *view, uint32_t holder, struct hold *hold)
 {
     struct chain opened;
     if (!chain_open(&opened, view, hold->block, hold->word))
@@ -205,7 +208,7 @@ bool hold_find_shared(const struct view *view, uint32_t holder, struct hold *hol
     }
 }
 
-bool hold_read_slot(const struct view *view, struct hold *hold)
+FLAT bool hold_read_slot(const struct view *view, struct hold *hold)
 {
     uint32_t slot = cookie_lessee(hold->word);
     uint64_t table = hold->at - slot_at(0, slot);
@@ -247,7 +250,7 @@ static bool chain_shape(const struct chain *chain, uint64_t *shape)
     return word == seal(chain->view, cookie_at(chain->block), *shape);
 }
 
-bool shared_shape(const struct view *view, uint64_t block, uint64_t cookie, uint64_t *shape)
+FLAT bool shared_shape(const struct view *view, uint64_t block, uint64_t cookie, uint64_t *shape)
 {
     struct chain chain;
     return chain_open(&chain, view, block, cookie) && chain_shape(&chain, shape);
@@ -350,8 +353,8 @@ static bool raise_version(const struct view *view, const struct hold *added)
     }
 }
 
-enum retain_result hold_retain(struct actor *actor, const struct hold *existing,
-                               struct table_source source, struct hold *added)
+FLAT enum retain_result hold_retain(struct actor *actor, const struct hold *existing,
+                                    struct table_source source, struct hold *added)
 {
     const struct view *view = &actor->view;
     if (!existing->root)
@@ -378,7 +381,9 @@ enum retain_result hold_retain(struct actor *actor, const struct hold *existing,
     if (!raise_version(view, added))
         return RETAIN_RETRY;
     cursor_store(view, added, SEARCH_EMPTY);
-    cursor_store(view, added, SEARCH_HOLDER);
+    /* Holds are used oldest first, so each search ends a slot or two after the last. */
+    cursor_store(view, cookie_holder(existing->word) == actor->id ? existing : added,
+                 SEARCH_HOLDER);
     return RETAINED;
 }
 
@@ -392,7 +397,7 @@ void holds_outdate_scans(const struct view *view, const struct hold *slot)
         word_swap(view, cookie_at(slot->block), cookie, cookie + VERSION_STEP);
 }
 
-bool holds_collapse(struct actor *actor, struct hold *hold)
+FLAT bool holds_collapse(struct actor *actor, struct hold *hold)
 {
     const struct view *view = &actor->view;
     uint64_t at = cookie_at(hold->block);
@@ -412,7 +417,7 @@ bool holds_collapse(struct actor *actor, struct hold *hold)
     return true;
 }
 
-enum drop_result hold_drop(struct actor *actor, struct hold *hold)
+FLAT enum drop_result hold_drop(struct actor *actor, struct hold *hold)
 {
     const struct view *view = &actor->view;
     if (!hold->root)

@@ -37,6 +37,8 @@ struct arena_header {
     _Atomic uint64_t top;
     /* Rises whenever the daemon takes blocks back, after which their boundaries may change. */
     alignas(APART) _Atomic uint64_t revocations;
+    /* Counts requests, so that a client can tell a busy daemon from one that is away. */
+    _Atomic uint64_t served;
     /* Futexes. One rises, and is woken, when a name that hashes to it is published. */
     alignas(APART) _Atomic uint32_t name_events[NAME_EVENTS];
 };

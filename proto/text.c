@@ -270,12 +270,21 @@ static size_t printable_length(const unsigned char *text, size_t available)
     return code >= least_code[length] && is_printable(code) ? length : 0;
 }
 
+/* gcc takes strnlen's bound for a promise that the array is that long. */
+static size_t bounded_length(const char *text)
+{
+    size_t length = 0;
+    while (length < OBJECT_NAME_MAX && text[length])
+        length++;
+    return length;
+}
+
 struct printable_text printable(const char *text)
 {
     struct printable_text safe = {""};
     char *out = safe.text;
     const unsigned char *in = (const unsigned char *)text;
-    const unsigned char *end = in + strnlen(text, OBJECT_NAME_MAX);
+    const unsigned char *end = in + bounded_length(text);
     while (in < end) {
         size_t length = printable_length(in, (size_t)(end - in));
         if (*in == '\\')

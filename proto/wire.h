@@ -24,8 +24,9 @@
 
 enum wire_op {
     /* Notices have no id and get no reply. */
-    WIRE_DOORBELL = 1, /* to the daemon: there is something to sweep */
-    WIRE_BUSY,         /* to a client: its request is still being worked on */
+    WIRE_DOORBELL =
+        1,     /* to the daemon: there is something to sweep, or a channel's watchers to wake */
+    WIRE_BUSY, /* to a client: its request is still being worked on */
 
     /* These make the connection an attachment. */
     WIRE_OPEN,   /* arena, settings, flags; tail: command -> attachment; fds: enum wire_open_fd */

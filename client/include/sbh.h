@@ -83,7 +83,8 @@ void *sbh_realloc(sbh_arena *arena, void *block, size_t size);
 /* Drops one of the caller's holds. EINVAL, and a line on stderr, if the caller has none. */
 int sbh_free(sbh_arena *arena, const void *block);
 
-/* The size that was asked for, exactly. EINVAL if this is no live block. */
+/* The size that was asked for, exactly. EINVAL if this is no block, or one that is free or
+ * only in transit. */
 ssize_t sbh_size(sbh_arena *arena, const void *block);
 
 /* Commits the pages of a range that is about to be filled, in bulk and as huge pages where it

@@ -34,6 +34,8 @@ void *allocate(sbh_arena *arena, struct wish wish)
         struct block_info info = {.shape = word_load(&arena->view, cookie_at(block)), wish.size};
         annotate_gain(arena, block, &info, wish.zeroed ? GAIN_WRITTEN : GAIN_NEW);
     }
+    if (wish.filled && allocation.is_zeroed)
+        prefault_range(&arena->view, block, wish.filled);
     if (wish.zeroed && !allocation.is_zeroed)
         clear_range(&arena->view, block, wish.size);
     return view_at(&arena->view, block);
@@ -214,7 +216,7 @@ ssize_t sbh_size(sbh_arena *arena, const void *block)
     LIBRARY_SCOPE(arena);
     struct block_info info;
     if (!block_of_pointer(arena, block, &info))
-        return fail_with(EINVAL, "sbh_size: the pointer is not the start of a live block");
+        return fail_with(EINVAL, "sbh_size: the pointer is not the start of a block that is held");
     return (ssize_t)info.size;
 }
 

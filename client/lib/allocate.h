@@ -7,6 +7,7 @@ struct wish {
     uint64_t size;
     uint64_t room;      /* to grow into, if more than the size */
     uint64_t alignment; /* 0: the usual */
+    uint64_t filled;    /* how much of it is about to be written */
     bool zeroed;
     bool only_cached;
     const void *caller; /* for the debug heap */

@@ -89,6 +89,10 @@ int attachment_call_locked(struct attachment *attachment, struct wire_packet *re
 /* A wire_caller, with an attachment as its peer. */
 int attachment_call(void *peer, struct wire_packet *request, struct wire_packet *reply);
 
+/* The same for a request that changes nothing, giving up after `patience_ns`. */
+int attachment_call_briefly(struct attachment *attachment, struct wire_packet *request,
+                            struct wire_packet *reply, int64_t patience_ns);
+
 /* Wakes the daemon's sweep, if it sleeps. Never waits. */
 void attachment_ring(struct attachment *attachment);
 

@@ -134,6 +134,7 @@ struct attachment *attachment_begin(sbh_arena *arena, const char *socket,
     uint32_t id = reply.message.body.attachment.id;
     attachment->actor = (struct actor){arena->view, id, free_part};
     attachment->connection.token = attachment->token;
+    attachment->connection.served = &view_header(&arena->view)->served;
     attachment->connection.key = reply.message.body.attachment.key;
     attachment->connection.slot = reply.message.body.attachment.slot;
     attachment->inherited = arena->newest;
@@ -208,6 +209,16 @@ int attachment_call(void *peer, struct wire_packet *request, struct wire_packet 
     if (attachment_lock_calls(attachment) < 0)
         return -1;
     int result = attachment_call_locked(attachment, request, reply);
+    pthread_mutex_unlock(&attachment->call_lock);
+    return result;
+}
+
+int attachment_call_briefly(struct attachment *attachment, struct wire_packet *request,
+                            struct wire_packet *reply, int64_t patience_ns)
+{
+    if (pthread_mutex_trylock(&attachment->call_lock) != 0)
+        return fail_with(EBUSY, "another thread is waiting for sbhd");
+    int result = connection_call_within(&attachment->connection, request, reply, patience_ns);
     pthread_mutex_unlock(&attachment->call_lock);
     return result;
 }

@@ -76,6 +76,7 @@ struct cache {
     _Atomic uint64_t no_gate, no_hazard; /* for a thread that must always swap */
     uint64_t counter;                    /* for nonces; seeded at random */
     struct fill_history fill_history;
+    uint64_t grown_capacity; /* of the last huge block that realloc had to enlarge */
     SLIST_ENTRY(cache) in_attachment;
     struct bin *aligned_bins[ALIGNMENTS];
     struct bin bins[CLASSES];

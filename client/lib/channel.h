@@ -21,6 +21,7 @@ struct sbh_channel {
 
     pthread_mutex_t lock; /* over the wakers, and making the watcher */
     struct waker *wakers;
+    int64_t borrow_after;
     struct owned_socket watcher;
     uint32_t watcher_slot, watcher_serial;
 

@@ -111,10 +111,16 @@ bool connection_is_up(const struct connection *connection)
     return peer.fd >= 0 && poll(&peer, 1, 0) == 0;
 }
 
-bool connection_ring(struct connection *connection)
+int connection_notify(struct connection *connection, struct wire_message notice)
 {
     int fd = owned_socket_fd(&connection->socket);
-    return fd >= 0 && wire_send(fd, &(struct wire_packet){.message.op = WIRE_DOORBELL}) != EPIPE;
+    notice.id = 0;
+    return fd < 0 ? EPIPE : wire_send(fd, &(struct wire_packet){.message = notice});
+}
+
+bool connection_ring(struct connection *connection)
+{
+    return connection_notify(connection, (struct wire_message){.op = WIRE_DOORBELL}) != EPIPE;
 }
 
 /* Returns 0 or an errno. The reply to WIRE_RESUME is passed over like any old one; were it a
@@ -145,7 +151,25 @@ bool connection_resume(struct connection *connection)
     return redial(connection) == 0 && connection_ring(connection);
 }
 
-enum attempt { ANSWERED, LOST, SILENT, FAILED };
+enum attempt { ANSWERED, LOST, SILENT, OTHER_NEWS, FAILED };
+
+/* It runs only while we wait, since a process that was stopped has not been waiting, and starts
+ * again at each sign that the daemon is alive. */
+struct patience {
+    int64_t ns;
+    int64_t deadline; /* 0: not running */
+    uint64_t served;
+};
+
+static bool has_run_out(struct patience *patience, const struct connection *connection)
+{
+    uint64_t served = connection->served ? *connection->served : 0;
+    int64_t now = now_ns();
+    if (!patience->deadline || (served != patience->served && patience->ns == PATIENCE))
+        patience->deadline = now + patience->ns - LOOK_EVERY_US * MICROSECOND;
+    patience->served = served;
+    return now >= patience->deadline;
+}
 
 static enum attempt judge_failure(enum wire_status status, const struct wire_message *message)
 {
@@ -161,9 +185,7 @@ static enum attempt judge_failure(enum wire_status status, const struct wire_mes
     return FAILED;
 }
 
-/* Takes one packet. SILENT if it is not the reply. */
-static enum attempt listen_once(int fd, int flags, uint64_t id, struct wire_packet *reply,
-                                int64_t *deadline)
+static enum attempt listen_once(int fd, int flags, uint64_t id, struct wire_packet *reply)
 {
     struct wire_packet heard = *reply;
     enum wire_status status = wire_receive(fd, WIRE_FROM_DAEMON, flags, &heard);
@@ -174,8 +196,7 @@ static enum attempt listen_once(int fd, int flags, uint64_t id, struct wire_pack
                   !(heard.message.op == WIRE_RESUME && heard.message.error);
     if (status != WIRE_MISMATCH && heard.message.magic == WIRE_MAGIC && is_old) {
         wire_close_fds(&heard);
-        *deadline = now_ns() + PATIENCE;
-        return SILENT;
+        return OTHER_NEWS;
     }
     if (status != WIRE_OK)
         return judge_failure(status, &heard.message);
@@ -193,49 +214,60 @@ static void spin_for_reply(struct connection *connection, uint64_t id)
     spin_learn(&connection->spin, atomic_load_explicit(answered, memory_order_relaxed) == id);
 }
 
+static enum attempt await_reply(struct connection *connection, int fd, uint64_t id,
+                                struct wire_packet *reply, struct patience *patience)
+{
+    if (connection->token)
+        spin_for_reply(connection, id);
+    int flags = 0;
+    if (patience->ns < LOOK_EVERY_US * MICROSECOND) {
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)(patience->ns / MILLISECOND));
+        flags = MSG_DONTWAIT;
+    }
+    for (bool has_given_up = false;;) {
+        enum attempt result = listen_once(fd, has_given_up ? MSG_DONTWAIT : flags, id, reply);
+        if (result == OTHER_NEWS) {
+            patience->deadline = 0;
+        } else if (result != SILENT || has_given_up) {
+            return result;
+        } else if (has_run_out(patience, connection)) {
+            /* Withdraw the request, and then look once more. */
+            has_given_up = true;
+            if (connection->token)
+                atomic_store(&connection->token->request, 0);
+        }
+    }
+}
+
 static enum attempt attempt(struct connection *connection, struct wire_packet *request,
-                            struct wire_packet *reply, int64_t *deadline)
+                            struct wire_packet *reply, struct patience *patience)
 {
     int fd = owned_socket_fd(&connection->socket);
     if (fd < 0)
         return LOST;
-    uint64_t id = request->message.id;
     int error;
     while ((error = wire_send(fd, request)) == EAGAIN || error == ENOBUFS || error == ENOMEM) {
-        if (*deadline && now_ns() >= *deadline)
+        if (has_run_out(patience, connection))
             return SILENT;
-        *deadline = *deadline ? *deadline : now_ns() + PATIENCE;
         usleep(RETRY_AFTER_US);
     }
-    if (!error && connection->token)
-        spin_for_reply(connection, id);
+    if (!error)
+        return await_reply(connection, fd, request->message.id, reply, patience);
     /* Even after EPIPE there may be a last word to read. */
-    for (;;) {
-        int64_t before = *deadline;
-        enum attempt result = listen_once(fd, error ? MSG_DONTWAIT : 0, id, reply, deadline);
-        if (result != SILENT || (error && *deadline == before))
-            return result == SILENT ? LOST : result;
-        /* Time counts only while we listen: a process that was stopped has not been waiting. */
-        if (!*deadline)
-            *deadline = now_ns() + PATIENCE - LOOK_EVERY_US * MICROSECOND;
-        if (now_ns() < *deadline)
-            continue;
-        if (connection->token)
-            atomic_store(&connection->token->request, 0);
-        return listen_once(fd, MSG_DONTWAIT, id, reply, deadline);
-    }
+    enum attempt result;
+    while ((result = listen_once(fd, MSG_DONTWAIT, request->message.id, reply)) == OTHER_NEWS)
+        continue;
+    return result == SILENT ? LOST : result;
 }
 
 static enum attempt exchange(struct connection *connection, struct wire_packet *request,
-                             struct wire_packet *reply)
+                             struct wire_packet *reply, struct patience patience)
 {
-    int64_t deadline = 0;
     enum attempt result;
     /* A daemon that is killed before it has stored a new connection loses it, having done nothing
      * for it yet. An attachment's is lost only if the program closed it, or the daemon stopped. */
-    for (int tries = 0; (result = attempt(connection, request, reply, &deadline)) == LOST;
+    for (int tries = 0; (result = attempt(connection, request, reply, &patience)) == LOST;
          tries++) {
-        deadline = deadline ? deadline : now_ns() + PATIENCE;
         if (tries)
             usleep(RETRY_AFTER_US);
         int error = redial(connection);
@@ -243,7 +275,7 @@ static enum attempt exchange(struct connection *connection, struct wire_packet *
             fail_to_dial(connection, error);
             return FAILED;
         }
-        if (now_ns() >= deadline || (error && error != EAGAIN && error != EINTR))
+        if (has_run_out(&patience, connection) || (error && error != EAGAIN && error != EINTR))
             return SILENT;
     }
     return result;
@@ -251,6 +283,12 @@ static enum attempt exchange(struct connection *connection, struct wire_packet *
 
 int connection_call(struct connection *connection, struct wire_packet *request,
                     struct wire_packet *reply)
+{
+    return connection_call_within(connection, request, reply, PATIENCE);
+}
+
+int connection_call_within(struct connection *connection, struct wire_packet *request,
+                           struct wire_packet *reply, int64_t patience_ns)
 {
     alignas(8) char sentence[WIRE_SENTENCE_MAX + 1];
     struct wire_packet heard = {.tail = sentence, .tail_size = WIRE_SENTENCE_MAX};
@@ -267,7 +305,8 @@ int connection_call(struct connection *connection, struct wire_packet *request,
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     int saved_errno = errno;
-    enum attempt result = exchange(connection, request, &heard);
+    enum attempt result =
+        exchange(connection, request, &heard, (struct patience){.ns = patience_ns});
     pthread_setcancelstate(cancel_state, NULL);
     if (token)
         atomic_store_explicit(&token->request, 0, memory_order_relaxed);

@@ -15,8 +15,10 @@ struct connection {
     struct sockaddr_un address;
     struct owned_socket socket;
     uint64_t last_id;
+
     /* Set once attached. */
     struct token *token;
+    const _Atomic uint64_t *served;
     struct spin spin;
     uint64_t key;
     uint32_t slot;
@@ -31,6 +33,13 @@ void connection_close(struct connection *connection);
  * bytes, at least WIRE_SENTENCE_MAX; else leave it NULL. The caller owns reply->fds. */
 int connection_call(struct connection *connection, struct wire_packet *request,
                     struct wire_packet *reply);
+
+/* The same, with less than the usual five seconds for a daemon that shows no sign of life. */
+int connection_call_within(struct connection *connection, struct wire_packet *request,
+                           struct wire_packet *reply, int64_t patience_ns);
+
+/* Sends a notice without ever waiting. Returns 0 or an errno. */
+int connection_notify(struct connection *connection, struct wire_message notice);
 
 /* Whether the daemon, or systemd on its behalf, still has the other end. */
 bool connection_is_up(const struct connection *connection);

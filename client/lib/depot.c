@@ -15,6 +15,7 @@ struct depot {
 
 struct depots {
     struct depot *of_alignment[ALIGNMENTS];
+    bool keeps_huge; /* there are too many huge classes to learn about one by one */
 };
 
 static struct depot *find(const struct attachment *attachment, struct size_class class)
@@ -85,7 +86,8 @@ static void take_from_class(struct cache *cache, struct size_class class, struct
     /* A bin of smaller blocks is too little to matter. */
     size_t in_bin = capacity >= HUGE_MIN ? (size_t)(bin->top - bin->base) : 0;
     if ((!in_bin && !(depot && depot->entries.end)) ||
-        !(depot = ensure(cache->attachment, class)) || depot->is_kept)
+        !(depot = ensure(cache->attachment, class)) || depot->is_kept ||
+        (capacity >= HUGE_MIN && cache->attachment->depots->keeps_huge))
         return;
     if (!surplus->offsets) {
         surplus->bytes += (depot->entries.end + in_bin) * capacity;
@@ -118,8 +120,10 @@ size_t depot_take_surplus(struct cache *cache, struct size_class needed, uint64_
 {
     pthread_mutex_lock(&cache->attachment->lock);
     struct depot *missed = find(cache->attachment, needed);
-    if (missed)
-        missed->is_kept |= missed->was_given_back;
+    if (missed && missed->was_given_back) {
+        missed->is_kept = true;
+        cache->attachment->depots->keeps_huge |= class_capacity(needed.index) >= HUGE_MIN;
+    }
     struct surplus there = {0};
     struct surplus taken = {.max = max};
     taken.offsets = offsets;

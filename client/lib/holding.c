@@ -12,7 +12,11 @@ uint64_t block_of_pointer(const sbh_arena *arena, const void *pointer, struct bl
     uint64_t block = block_behind(view, offset);
     if (block != offset && block_read(view, block, info) && block + info->lead == offset)
         return info->kind == WRAPPER_DEBUG ? block : 0;
-    return block_read(view, offset, info) && !info->lead ? offset : 0;
+    if (!block_read(view, offset, info) || info->lead)
+        return 0;
+    /* A word in transit has no tag to check, so any bytes could pass for one. Nobody holds it. */
+    enum state state = cookie_state(word_load(view, cookie_at(offset)));
+    return state == STATE_GIVEN || state == STATE_SENT ? 0 : offset;
 }
 
 void *pointer_to_block(sbh_arena *arena, uint64_t block, bool is_sole)
@@ -162,9 +166,13 @@ int free_pointer(sbh_arena *arena, const void *pointer, const char *call)
         cache_create(arena);
         errno = saved_errno;
     }
+    struct hold hold;
+    if (attachment && arena->is_writable &&
+        hold_find(&arena->view, offset_in(arena, pointer), attachment->actor.id, &hold) &&
+        hold.root && drop_hold(attachment, &hold))
+        return 0;
     struct block_info info;
     uint64_t block = attachment ? block_of_pointer(arena, pointer, &info) : 0;
-    struct hold hold;
     while (block) {
         bool has_slot =
             arena->is_writable && hold_find(&arena->view, block, attachment->actor.id, &hold);

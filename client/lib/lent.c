@@ -5,6 +5,8 @@
 #define LOOK_AHEAD 2    /* past one that is still out, in a harvest */
 #define SEARCH_MAX 2048 /* costs about as much as a lease */
 #define PREFETCH_AHEAD 16
+#define POOR_YIELD 4
+#define POOR_YIELD_AFTER 64
 
 enum whereabouts { STILL_OUT, BACK, FORGOTTEN };
 
@@ -15,7 +17,6 @@ static enum whereabouts recall(struct cache *cache, struct size_class class, uin
     if (!entry_is_current(view, entry))
         return FORGOTTEN;
     uint64_t at = cookie_at(entry_block(entry));
-    prefetch_to_write(view_at(view, at));
     uint64_t cookie = word_load(view, at);
     uint64_t shape = shape_of(class_size_field(class), actor->id);
     /* The swap makes sure that a block which is listed twice comes back once. */
@@ -55,6 +56,8 @@ static bool harvest(struct cache *cache, struct size_class class, struct bin *bi
         for (fetched = MAX(fetched, next); found && fetched < MIN(next + PREFETCH_AHEAD, lent->end);
              fetched++)
             prefetch_to_write(view_at(view, cookie_at(entry_block(lent->items[fetched]))));
+        if (next == lent->first)
+            prefetch_to_write(view_at(view, cookie_at(entry_block(lent->items[next]))));
         enum whereabouts where = recall(cache, class, lent->items[next]);
         if (where == STILL_OUT)
             continue;
@@ -80,17 +83,25 @@ bool lent_harvest(struct cache *cache, struct size_class class, struct bin *bin)
 bool lent_search(struct cache *cache, struct size_class class, struct bin *bin)
 {
     struct entries *stragglers = &bin->shelf->stragglers;
-    bool found = false;
-    for (size_t left = MIN(entries_count(stragglers), (size_t)SEARCH_MAX); left > 0; left--) {
+    size_t looked = MIN(entries_count(stragglers), (size_t)SEARCH_MAX);
+    size_t found = 0;
+    for (size_t left = looked; left > 0; left--) {
+        if (left > PREFETCH_AHEAD)
+            __builtin_prefetch(view_at(
+                &cache->view,
+                cookie_at(entry_block(stragglers->items[stragglers->first + PREFETCH_AHEAD]))));
         uint64_t entry = stragglers->items[stragglers->first++];
         enum whereabouts where = recall(cache, class, entry);
         if (where == STILL_OUT)
             append(stragglers, entry);
         else if (where == BACK)
             cache_push(cache, class, entry);
-        found |= where == BACK;
+        found += where == BACK;
     }
-    if (found || harvest(cache, class, bin, SEARCH_MAX))
+    /* A poor yield is cured by having more blocks going round, which a lease brings. */
+    if (found)
+        return looked < POOR_YIELD_AFTER || found >= looked / POOR_YIELD;
+    if (harvest(cache, class, bin, SEARCH_MAX))
         return true;
     /* So many that stay out must not hide the younger ones for ever. */
     struct entries *lent = &bin->shelf->lent;

@@ -21,7 +21,8 @@ ALWAYS_INLINE void lent_note(struct cache *cache, uint64_t block, uint64_t shape
         lent_note_slowly(cache, block, shape);
 }
 
-/* Both move returned blocks into the bin, and say whether there were any. The first looks where
- * they come back in order, and costs little. The second is worth its cost only before a lease. */
+/* Both move returned blocks into the bin, and say whether that was enough to do without a lease.
+ * The first looks where they come back in order, and costs little. The second is worth its cost
+ * only before a lease. */
 bool lent_harvest(struct cache *cache, struct size_class class, struct bin *bin);
 bool lent_search(struct cache *cache, struct size_class class, struct bin *bin);

@@ -5,7 +5,6 @@
 #include "client/lib/holding.h"
 #include "client/lib/lease.h"
 #include "client/lib/misuse.h"
-#include "client/lib/prefault.h"
 
 /* Up to here, copying to a cached block is quicker than asking the daemon. */
 #define CHEAP_COPY (512 * KIB)
@@ -43,6 +42,7 @@ static void *set_size(struct attachment *attachment, const struct hold *hold, ui
 
 static void *move(sbh_arena *arena, void *old, uint64_t old_size, struct wish wish)
 {
+    wish.filled = MIN(old_size, wish.size);
     void *moved = allocate(arena, wish);
     if (!moved && wish.room > wish.size && !wish.only_cached) {
         wish.room = 0;
@@ -50,10 +50,7 @@ static void *move(sbh_arena *arena, void *old, uint64_t old_size, struct wish wi
     }
     if (!moved)
         return NULL;
-    uint64_t kept = MIN(old_size, wish.size);
-    if (kept > CHEAP_COPY)
-        prefault_range(&arena->view, offset_in(arena, moved), kept);
-    memcpy(moved, old, kept);
+    memcpy(moved, old, wish.filled);
     sbh_free(arena, old);
     return moved;
 }
@@ -92,9 +89,18 @@ static void *shrink_large(struct attachment *attachment, const struct hold *hold
     return set_size(attachment, hold, wish.size);
 }
 
-static void *grow_large(struct attachment *attachment, const struct hold *hold, uint64_t old_size,
+/* A buffer is likely to grow as far as this thread's last one did, and that may be cached now. */
+static void *move_to_cached(struct cache *cache, void *old, uint64_t old_size, struct wish wish)
+{
+    wish.only_cached = true;
+    wish.room = MAX(wish.room, cache->grown_capacity);
+    return old_size <= CHEAP_COPY ? move(cache->attachment->arena, old, old_size, wish) : NULL;
+}
+
+static void *grow_large(struct cache *cache, const struct hold *hold, uint64_t old_size,
                         struct wish wish)
 {
+    struct attachment *attachment = cache->attachment;
     sbh_arena *arena = attachment->arena;
     void *old = view_at(&arena->view, hold->block);
     struct room room = room_load(&arena->view, hold->block);
@@ -103,13 +109,11 @@ static void *grow_large(struct attachment *attachment, const struct hold *hold, 
     /* A block becomes huge only by moving, since it then needs a window of its own. */
     if (room.capacity < HUGE_MIN)
         return move(arena, old, old_size, wish);
-
-    struct wish nearby = wish;
-    nearby.only_cached = true;
-    void *moved = old_size <= CHEAP_COPY ? move(arena, old, old_size, nearby) : NULL;
+    void *moved = move_to_cached(cache, old, old_size, wish);
     if (moved)
         return moved;
-    room.capacity = large_capacity(MAX(wish.size, wish.room));
+
+    cache->grown_capacity = room.capacity = large_capacity(MAX(wish.size, wish.room));
     int result = lease_resize(attachment, hold->block, room);
     if (result < 0 && errno == ENOMEM && wish.room > wish.size) {
         room.capacity = large_capacity(wish.size);
@@ -153,5 +157,5 @@ void *sbh_realloc(sbh_arena *arena, void *block, size_t size)
         return resize_small(attachment, &hold, wish);
     return size <= room_load(&arena->view, hold.block).capacity
                ? shrink_large(attachment, &hold, info.size, wish)
-               : grow_large(attachment, &hold, info.size, wish);
+               : grow_large(cache, &hold, info.size, wish);
 }

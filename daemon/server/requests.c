@@ -276,7 +276,7 @@ static enum outcome trim(struct request *request)
     struct arena *arena = request->arena;
     if (!progress->ticket)
         progress->committed_before = arena->charged;
-    if (admin_settle(arena, SWEEP_REVOKE, &progress->ticket) == WAITING)
+    if (admin_settle(arena, SWEEP_REVOKE | SWEEP_WHOLE, &progress->ticket) == WAITING)
         return WAITING;
     request->out.message.body.amount.bytes =
         progress->committed_before - MIN(progress->committed_before, arena->charged);
@@ -451,6 +451,10 @@ static enum outcome use_attachment(struct request *request, enum right right)
     if (right == RIGHT_OWN || (right == RIGHT_WRITE && !attachment_may_write(attachment)))
         return refuse(EACCES, "the arena was not opened with the right to do that");
     request->arena = attachment->arena;
+    atomic_fetch_add_explicit(&view_header(arena_view(request->arena))->served, 1,
+                              memory_order_relaxed);
+    /* A client makes its next request only once it has written a lease, or given up on it. */
+    lease_conclude(attachment);
     pins_collect(attachment);
     return DONE;
 }
@@ -531,8 +535,14 @@ enum repeat request_complete_repeat(struct request *request)
     }
 }
 
-void request_ring(struct session *session)
+void request_ring(const struct request *request)
 {
-    if (session->attachment)
-        sweep_wake(session->attachment->arena);
+    const struct attachment *attachment = request->session->attachment;
+    if (!attachment)
+        return;
+    sweep_wake(attachment->arena);
+    const struct claim *end =
+        claim_find(attachment, CLAIM_END, request->in.message.body.channel.end);
+    if (end)
+        channel_announce(attachment->arena, claim_target(attachment->arena, end));
 }

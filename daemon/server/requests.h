@@ -32,4 +32,4 @@ enum repeat { REPEAT_SEND, REPEAT_AFRESH, REPEAT_SKIP };
 enum repeat request_complete_repeat(struct request *request);
 
 /* WIRE_DOORBELL. */
-void request_ring(struct session *session);
+void request_ring(const struct request *request);

@@ -192,7 +192,7 @@ static void serve(struct session *session, struct request *request)
     const struct attachment *attachment = session->attachment;
     uint64_t last_id = session->books->reply.id;
     if (asked->op == WIRE_DOORBELL) {
-        request_ring(session);
+        request_ring(request);
         consume(session);
     } else if (asked->op == WIRE_BUSY || !asked->id || asked->error) {
         drop(session, "it sent a malformed packet");
