@@ -192,9 +192,9 @@ TEST(a_long_list_is_whole_and_in_order)
 TEST(check_gives_the_place_of_a_damaged_block)
 {
     sbh_arena *arena = open_arena();
-    uint64_t *block = new_block(arena, 64, 0);
+    char *block = new_block(arena, 64, 0);
     assert_prints(SBHCTL_OK("check", ARENA), "OK: 0 problems in 1 arena.");
-    block[-1] = ~block[-1];
+    poke(block - 2);
     const struct output *output = SBHCTL("check", "--json");
     assert_int_equal(output->status, 1);
     json_object *problem = json_item(output_json(output), "problems", 0);

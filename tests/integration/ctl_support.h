@@ -45,6 +45,17 @@ static inline json_object *json_row(json_object *object, const char *key, const 
     return row;
 }
 
+/* Stray accesses that AddressSanitizer must not catch first. A second poke undoes the first. */
+__attribute__((no_sanitize_address)) static inline void poke(volatile char *byte)
+{
+    *byte = (char)~*byte;
+}
+
+__attribute__((no_sanitize_address)) static inline unsigned char peek(const volatile char *byte)
+{
+    return (unsigned char)*byte;
+}
+
 /* Allocates until nothing fits, in ever smaller sizes. */
 static inline void fill_arena(sbh_arena *arena)
 {

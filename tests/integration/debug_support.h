@@ -3,17 +3,6 @@
 
 #include "tests/integration/ctl_support.h"
 
-/* Stray accesses that AddressSanitizer must not catch first. A second poke undoes the first. */
-__attribute__((no_sanitize_address)) static inline void poke(volatile char *byte)
-{
-    *byte = (char)~*byte;
-}
-
-__attribute__((no_sanitize_address)) static inline unsigned char peek(const volatile char *byte)
-{
-    return (unsigned char)*byte;
-}
-
 static inline void exchange_a_storage(sbh_arena *from, sbh_arena *to)
 {
     sbh_storage *storage = MUST(sbh_storage_create(from, 4096));
