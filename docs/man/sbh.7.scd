@@ -80,8 +80,8 @@ calls, and these are common to all that reach an arena:
 	The attachment is read-only, and the call would change the arena.
 
 *ECONNRESET*
-	The call needs the daemon, which has been stopped, or has not answered for
-	5 s. Memory stays valid. *sbh_free*(3) never needs the daemon.
+	The call needs the daemon, which has been stopped, or has shown no sign of
+	life for 5 s. Memory stays valid. *sbh_free*(3) never needs the daemon.
 
 *EIDRM*
 	The arena was destroyed by force. Its memory stays until it is closed.

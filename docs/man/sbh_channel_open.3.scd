@@ -55,7 +55,7 @@ _timeout_ms_ for one. A wait spins for some microseconds, then sleeps.
 readable when a receive may succeed or end. It stays so until a receive gives
 *EAGAIN*. The channel owns it: do not read or close it. A forked child must ask
 for its own. The first time that an end wakes a descriptor, it asks the daemon
-for the means, and waits for the answer whatever its timeout and flags.
+for the means, and waits up to 20 ms for that, whatever its timeout and flags.
 
 *sbh_channel_close*() closes and frees an end, and leaves queued blocks in the
 channel. No other thread may be using the end. NULL is ignored.

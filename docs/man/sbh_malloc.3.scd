@@ -36,9 +36,9 @@ drops the hold and returns NULL. On failure the old block is untouched.
 *sbh_free*() drops one of the caller's holds. The block is freed with its last
 hold. NULL is ignored.
 
-*sbh_size*() gives the exact size that was asked for, whoever holds the block.
-Of a storage it gives the size of the whole chain. It is no test of a pointer:
-it can take bytes inside a block for the header of another.
+*sbh_size*() gives the exact size that was asked for, whoever holds the block,
+unless it is only in a handle or a channel. Of a storage it gives the size of the
+whole chain.
 
 *sbh_populate*() faults in a range of a block that is about to be filled, in bulk
 and as huge pages where it can. It changes no byte, and is only a hint to the
@@ -59,7 +59,7 @@ Besides those in *sbh*(7):
 
 *EINVAL*
 	The alignment is not valid; *sbh_realloc*() was given a storage;
-	*sbh_size*() found no live block; or the range for *sbh_populate*() is outside
+	*sbh_size*() found no such block; or the range for *sbh_populate*() is outside
 	the heap.
 
 *ENOMEM*
