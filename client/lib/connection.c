@@ -151,7 +151,7 @@ bool connection_resume(struct connection *connection)
     return redial(connection) == 0 && connection_ring(connection);
 }
 
-enum attempt { ANSWERED, LOST, SILENT, OTHER_NEWS, FAILED };
+enum attempt { ANSWERED, LOST, SILENT, STILL_BUSY, OTHER_NEWS, FAILED };
 
 /* It runs only while we wait, since a process that was stopped has not been waiting, and starts
  * again at each sign that the daemon is alive. */
@@ -196,7 +196,7 @@ static enum attempt listen_once(int fd, int flags, uint64_t id, struct wire_pack
                   !(heard.message.op == WIRE_RESUME && heard.message.error);
     if (status != WIRE_MISMATCH && heard.message.magic == WIRE_MAGIC && is_old) {
         wire_close_fds(&heard);
-        return OTHER_NEWS;
+        return heard.message.op == WIRE_BUSY ? STILL_BUSY : OTHER_NEWS;
     }
     if (status != WIRE_OK)
         return judge_failure(status, &heard.message);
@@ -226,11 +226,11 @@ static enum attempt await_reply(struct connection *connection, int fd, uint64_t 
     }
     for (bool has_given_up = false;;) {
         enum attempt result = listen_once(fd, has_given_up ? MSG_DONTWAIT : flags, id, reply);
-        if (result == OTHER_NEWS) {
+        if (result == STILL_BUSY) {
             patience->deadline = 0;
-        } else if (result != SILENT || has_given_up) {
+        } else if (result != OTHER_NEWS && (result != SILENT || has_given_up)) {
             return result;
-        } else if (has_run_out(patience, connection)) {
+        } else if (result == SILENT && has_run_out(patience, connection)) {
             /* Withdraw the request, and then look once more. */
             has_given_up = true;
             if (connection->token)
@@ -255,7 +255,8 @@ static enum attempt attempt(struct connection *connection, struct wire_packet *r
         return await_reply(connection, fd, request->message.id, reply, patience);
     /* Even after EPIPE there may be a last word to read. */
     enum attempt result;
-    while ((result = listen_once(fd, MSG_DONTWAIT, request->message.id, reply)) == OTHER_NEWS)
+    while ((result = listen_once(fd, MSG_DONTWAIT, request->message.id, reply)) == OTHER_NEWS ||
+           result == STILL_BUSY)
         continue;
     return result == SILENT ? LOST : result;
 }

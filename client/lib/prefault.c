@@ -5,11 +5,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "proto/futex.h"
 #include "proto/mark.h"
 
 #define MADV_COLLAPSE_ 25 /* Linux 6.1; before that it fails, and small pages serve */
 #define WORTH_A_CALL (4 * PAGE_BYTES)
-#define WORTH_ASKING (16 * MIB) /* which pages are there, before clearing */
+#define WORTH_ASKING (16 * MIB)               /* which pages are there, before clearing */
+#define SMALL_PAGES_TIME (1200 * MICROSECOND) /* for a huge page's worth, roughly */
+#define LOSS_ALLOWED (128 * MILLISECOND)
+#define PASSED_OVER_BETWEEN_TRIES 64
 #define SAMPLES 8
 #define PAGES_ASKED 1024
 
@@ -19,11 +23,22 @@ static void populate(const struct view *view, uint64_t start, uint64_t end)
         madvise(view_at(view, start), end - start, MADV_POPULATE_WRITE);
 }
 
-/* The kernel makes a huge page only where at least one small one is. */
+/* A huge page usually costs a fifth of what its small pages would. But it costs several times as
+ * much where the kernel must compact memory first, or a hypervisor has taken free huge pages
+ * back. So the time lost on them is counted, and past an allowance only a few more are tried. */
 static bool collapse(const struct view *view, uint64_t start)
 {
-    return madvise(view_at(view, start), PAGE_BYTES, MADV_POPULATE_WRITE) == 0 &&
-           madvise(view_at(view, start), HUGE_PAGE_BYTES, MADV_COLLAPSE_) == 0;
+    static _Atomic int64_t time_lost;
+    static _Atomic uint32_t passed_over;
+    if (time_lost >= LOSS_ALLOWED && ++passed_over % PASSED_OVER_BETWEEN_TRIES != 0)
+        return false;
+    int64_t began = now_ns();
+    /* The kernel makes a huge page only where at least one small one is. */
+    bool made = madvise(view_at(view, start), PAGE_BYTES, MADV_POPULATE_WRITE) == 0 &&
+                madvise(view_at(view, start), HUGE_PAGE_BYTES, MADV_COLLAPSE_) == 0;
+    int64_t lost = time_lost + now_ns() - began - (made ? SMALL_PAGES_TIME : 0);
+    time_lost = MIN(MAX(lost, INT64_C(0)), LOSS_ALLOWED);
+    return made;
 }
 
 void prefault_range(const struct view *view, uint64_t offset, uint64_t size)
