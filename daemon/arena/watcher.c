@@ -151,9 +151,14 @@ void watchers_announce(const struct arena *arena, const struct channel *channel,
 {
     if (!atomic_load(&ring->memory->watcher_count))
         return;
-    for (uint32_t index = 0; index < root->watcher_end; index++)
-        if (watches(&root->watchers[index], arena, record_offset(&arena->store.records, channel)))
-            wake_if_due(arena, channel, ring, index);
+    for (uint32_t index = 0; index < root->watcher_end; index++) {
+        const struct watcher_books *watcher = &root->watchers[index];
+        if (!watches(watcher, arena, record_offset(&arena->store.records, channel)))
+            continue;
+        /* A sender that could only leave word has disarmed it, and its block may be gone. */
+        ring_arm_watcher(ring, watcher->slot);
+        wake_if_due(arena, channel, ring, index);
+    }
 }
 
 void watchers_adopt(void)

@@ -1,4 +1,6 @@
 /* What clients see while the daemon is away for good. */
+#include <poll.h>
+
 #include "tests/support/fixture.h"
 
 enum { BLOCKS = 20000, PATIENCE_MS = 5000 };
@@ -100,6 +102,28 @@ TEST(a_daemon_that_starts_afresh_does_not_adopt_old_clients)
     sbh_close(fresh);
 }
 
+/* The sender can only leave word for the daemon, which then finds the channel empty. */
+TEST(a_descriptor_still_wakes_after_a_send_that_the_daemon_missed)
+{
+    sbh_arena *arena = open_arena();
+    sbh_channel *watched = open_channel(arena, "channel", 0, SBH_RECEIVE);
+    sbh_channel *other = open_channel(arena, "channel", 0, 0);
+    struct pollfd entry = {.fd = sbh_channel_fd(watched), .events = POLLIN};
+    void *message = new_message(arena, 1);
+    kill(service_pid(&service), SIGSTOP);
+    child_wait_stopped((struct child){.pid = service_pid(&service)});
+    int result = sbh_send(other, message, 0);
+    message = sbh_receive(other, 0);
+    kill(service_pid(&service), SIGCONT);
+    assert_int_equal(result, 0);
+    assert_fails(sbh_lookup(arena, "once the daemon has caught up", 0), ENOENT);
+
+    assert_ok(sbh_send(other, message, 0));
+    assert_int_equal(poll(&entry, 1, DEADLINE_MS / 4), 1);
+    assert_int_equal(receive_message(arena, watched), 1);
+    sbh_close(arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -107,6 +131,7 @@ int main(void)
         WITH_DAEMON(with_the_daemon_stopped_frees_succeed_at_once),
         WITH_SUPERVISOR(a_call_gives_up_after_5_s_and_then_never_takes_effect),
         WITH_DAEMON(a_daemon_that_starts_afresh_does_not_adopt_old_clients),
+        WITH_DAEMON(a_descriptor_still_wakes_after_a_send_that_the_daemon_missed),
     };
     return RUN_TESTS(tests);
 }
