@@ -46,12 +46,15 @@ byte gives;
 
 inline claim_own(word, is_in_scene)
 {
-    atomic { is_in_scene && !holds -> hazard_buffered[me] = true; is_open = gate_open || !gate_checked }
+    atomic {
+        is_in_scene && !holds -> hazard_buffered[me] = true; is_open = gate_open || !gate_checked
+    }
     if
     :: cookie == OWN(me) ->
         atomic {
             if
-            :: is_open || cookie == OWN(me) -> MUST_BE_CARVED; cookie = word; holds = word == HELD(A)
+            :: is_open || cookie == OWN(me) ->
+                MUST_BE_CARVED; cookie = word; holds = word == HELD(A)
             :: else
             fi;
             if :: holds -> GAIN(A) :: else fi
@@ -80,7 +83,9 @@ proctype thread_of_a(bit me) provided (!killed[A])
     do
     :: claim_own(HELD(A), !hands_off)
     :: claim_own(COMMON, !hands_off && me == 0) /* on its way to the depot */
-    :: atomic { !holds && hands_off && cookie == OWN(me) -> GAIN(A); cookie = HELD(A); holds = true }
+    :: atomic {
+           !holds && hands_off && cookie == OWN(me) -> GAIN(A); cookie = HELD(A); holds = true
+       }
     :: atomic { !holds && cookie == COMMON -> GAIN(A); cookie = HELD(A); holds = true }
     :: atomic { !holds && cookie == RETURNED -> cookie = OWN(me) }
     :: atomic { holds -> owned[A] = false; holds = false; cookie = OWN(me) }
@@ -99,11 +104,14 @@ proctype taker() provided (!killed[B])
     byte seen;
     do
     :: atomic { gives > 1 && !seen -> handle = !handle }
-    :: atomic { !seen && gives > handle && IS_HANDLE(cookie, (nonce -> handle : 0)) -> seen = cookie }
+    :: atomic {
+           !seen && gives > handle && IS_HANDLE(cookie, (nonce -> handle : 0)) -> seen = cookie
+       }
     :: atomic {
            seen ->
            if
-           :: cookie == seen -> GAIN(B); cookie = HELD(B); assert(!taken[handle]); taken[handle] = true
+           :: cookie == seen ->
+               GAIN(B); cookie = HELD(B); assert(!taken[handle]); taken[handle] = true
            :: else
            fi;
            seen = 0
@@ -186,14 +194,17 @@ proctype daemon()
     bool doomed[2], swapped;
     byte seen;
 start:
-    atomic { seen = 0; swapped = false; doomed[A] = state[A] == DYING; doomed[B] = state[B] == DYING }
+    atomic {
+        seen = 0; swapped = false; doomed[A] = state[A] == DYING; doomed[B] = state[B] == DYING
+    }
     serve();
     if
     :: books == LEASED || books == PENDING && !pending_lease ->
         seen = cookie;
         if
         :: IS_FREE(seen) -> settle_free()
-        :: seen == HELD(A) && doomed[A] || seen == HELD(B) && doomed[B] && state[A] != LIVING -> revoke()
+        :: seen == HELD(A) && doomed[A] || seen == HELD(B) && doomed[B] && state[A] != LIVING ->
+            revoke()
         :: seen == HELD(B) && doomed[B] && state[A] == LIVING -> cookie = RETURNED
         :: (seen == GIVEN(0) || seen == GIVEN(1)) && doomed[A] ->
             cookie = (cookie == seen -> seen + 2 : cookie)

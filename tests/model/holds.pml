@@ -22,7 +22,8 @@ byte loose;    /* handles, and the arena's holds */
 #define ALL_HOLDS ((killed -> 0 : holds[0] + holds[1]) + holds[2] + loose)
 #define NOBODY_HOLDS (ALL_HOLDS == 0)
 #define NOBODY_ELSE (ALL_HOLDS == 1)
-#define IS_THERE(word) (slots[0] == word || slots[1] == word || slots[2] == word || slots[3] == word)
+#define IS_THERE(word) \
+    (slots[0] == word || slots[1] == word || slots[2] == word || slots[3] == word)
 
 /* A search and the swap that follows it, as one step that gets any slot with `word`. That covers
  * every place that a cursor can point to. */
@@ -113,7 +114,9 @@ proctype daemon()
     if :: killed = true :: true -> goto done fi;
     do
     :: atomic { cookie && IS_THERE(P) -> seen = cookie }
-       atomic { cookie = (outdate_scans && cookie && cookie == seen -> cookie + 1 : cookie); seen = 0 }
+       atomic {
+           cookie = (outdate_scans && cookie && cookie == seen -> cookie + 1 : cookie); seen = 0
+       }
        atomic { REPLACE(P, EMPTY) }
     :: !cookie || !IS_THERE(P) -> break
     od;

@@ -45,7 +45,8 @@ inline sweep_window(revokes)
 {
     seen = cookie;
     if
-    :: (seen == CACHED || seen == RETURNED) && (revokes || reclaimed) || seen == HELD && reclaimed ->
+    :: (seen == CACHED || seen == RETURNED) && (revokes || reclaimed) || seen == HELD &&
+        reclaimed ->
         atomic { SWAP(cookie, seen, REVOKED, swapped) }
         seen = cookie;
         if

@@ -48,13 +48,20 @@ again:
     atomic { tries++; assert(tries <= TRIES); position = tail }
     slot = SLOT(position);
     if
-    :: atomic { FILLED(slot, position) -> if :: anyone_advances_tail -> ADVANCE(tail) :: else fi; FORGET; goto again }
-    :: atomic { !FILLED(slot, position) && !WAITING(slot, position) -> assert(tail != position); FORGET; goto again }
+    :: atomic {
+           FILLED(slot, position) ->
+           if :: anyone_advances_tail -> ADVANCE(tail) :: else fi; FORGET; goto again
+       }
+    :: atomic {
+           !FILLED(slot, position) && !WAITING(slot, position) ->
+           assert(tail != position); FORGET; goto again
+       }
     :: atomic {
            WAITING(slot, position) && room_checked && position >= head + CAPACITY ->
            position = head; slot = SLOT(position);
            if
-           :: !IS_TICKET(words[slot % 2], position) && sender_unblocks -> ADVANCE(head); FORGET; goto again
+           :: !IS_TICKET(words[slot % 2], position) && sender_unblocks ->
+               ADVANCE(head); FORGET; goto again
            :: else -> assert(are_threads || installed - received == CAPACITY); FORGET; goto done
            fi
        }
@@ -63,17 +70,25 @@ again:
     atomic {
         if
         :: !mark_before_install
-        :: mark_before_install && words[hold] == HELD(ID(me)) -> words[hold] = SENT(position, ID(me))
+        :: mark_before_install && words[hold] == HELD(ID(me)) ->
+            words[hold] = SENT(position, ID(me))
         :: else -> FORGET; goto find
         fi
     }
     if
-    :: atomic { SLOT(position) == slot -> SLOT(position) = 2 * LAP(position) + hold; installed++; slot = 0 }
-        atomic { if :: !mark_before_install -> words[hold] = SENT(position, ID(me)) :: else fi; ADVANCE(tail); FORGET }
+    :: atomic {
+           SLOT(position) == slot ->
+           SLOT(position) = 2 * LAP(position) + hold; installed++; slot = 0
+       }
+        atomic {
+            if :: !mark_before_install -> words[hold] = SENT(position, ID(me)) :: else fi;
+            ADVANCE(tail); FORGET
+        }
     :: atomic {
             SLOT(position) != slot ->
             if
-            :: words[hold] == SENT(position, ID(me)) || !mark_before_install -> words[hold] = HELD(ID(me)); FORGET; goto again
+            :: words[hold] == SENT(position, ID(me)) || !mark_before_install ->
+                words[hold] = HELD(ID(me)); FORGET; goto again
             :: else -> FORGET; if :: !lost_mark_is_delivery -> goto find :: else fi
             fi
         }
@@ -92,7 +107,10 @@ inline receive()
        :: atomic { WAITING(slot, position) -> FORGET; tries = 0; break }
        :: atomic { FILLED(slot, position) -> word = words[slot % 2] }
            if
-           :: atomic { !IS_TICKET(word, position) -> if :: anyone_advances_head -> ADVANCE(head) :: else fi; word = 0; FORGET }
+           :: atomic {
+                  !IS_TICKET(word, position) ->
+                  if :: anyone_advances_head -> ADVANCE(head) :: else fi; word = 0; FORGET
+              }
            :: atomic { IS_TICKET(word, position) && words[slot % 2] != word -> word = 0; FORGET }
            :: atomic {
                   IS_TICKET(word, position) && words[slot % 2] == word ->
@@ -104,7 +122,10 @@ inline receive()
               }
               atomic { ADVANCE(head); FORGET; tries = 0; break }
            fi
-       :: atomic { !WAITING(slot, position) && !FILLED(slot, position) -> assert(head != position); FORGET }
+       :: atomic {
+              !WAITING(slot, position) && !FILLED(slot, position) ->
+              assert(head != position); FORGET
+          }
        fi
     od
 }
@@ -126,7 +147,8 @@ proctype daemon(byte dead)
            disclaim_queued && position < last ->
            word = words[SLOT(position) % 2];
            if
-           :: FILLED(SLOT(position), position) && IS_TICKET(word, position) && HOLDER(word) == dead ->
+           :: FILLED(SLOT(position), position) && IS_TICKET(word, position) &&
+               HOLDER(word) == dead ->
                words[SLOT(position) % 2] = word - dead
            :: else
            fi;
@@ -135,7 +157,10 @@ proctype daemon(byte dead)
     :: atomic { !disclaim_queued || position >= last -> position = 0; last = 0; break }
     od;
     if
-    :: atomic { drop_unqueued && words[dead - 1] >= 8 && HOLDER(words[dead - 1]) == dead -> words[dead - 1] = FREE }
+    :: atomic {
+           drop_unqueued && words[dead - 1] >= 8 && HOLDER(words[dead - 1]) == dead ->
+           words[dead - 1] = FREE
+       }
     :: else
     fi
 }

@@ -46,7 +46,9 @@ turn:
     :: peek_after_arming && queued -> readable = true
     :: else
     fi;
-    atomic { readable = readable && drain_before_arming; turns--; if :: turns -> goto turn :: else fi }
+    atomic {
+        readable = readable && drain_before_arming; turns--; if :: turns -> goto turn :: else fi
+    }
 }
 
 proctype fate()
