@@ -31,6 +31,7 @@ static const struct op_format formats[WIRE_OPS] = {
     [WIRE_LIST_ARENAS] = {RECORDS(wire_arena)},
     [WIRE_LIST_CLIENTS] = {RECORDS_WITH(wire_client, command)},
     [WIRE_LIST_NAMES] = {RECORDS_WITH(wire_name, name)},
+    [WIRE_LIST_CLASSES] = {RECORDS(wire_class)},
     [WIRE_LIST_PINS] = {RECORDS(wire_pin)},
     [WIRE_LIST_CHANNELS] = {RECORDS_WITH(wire_channel, name)},
     [WIRE_LIST_BLOCKS] = {TAIL_NONE, TAIL_RECORDS, sizeof(struct wire_block),
@@ -69,6 +70,8 @@ static bool fields_are_valid(const void *record, const struct op_format *format)
     switch (format - formats) {
     case WIRE_LIST_BLOCKS:
         return block->use < WIRE_USES && block->tier < WIRE_TIERS;
+    case WIRE_LIST_CLASSES:
+        return ((const struct wire_class *)record)->tier < WIRE_TIERS;
     case WIRE_LIST_PAGES:
         return pages->use <= WIRE_PAGE_HUGE;
     case WIRE_LIST_ARENAS:

@@ -66,6 +66,8 @@ enum wire_op {
     WIRE_LIST_PAGES,    /* wire_pages, in address order */
     WIRE_LIST_FAULTS,   /* wire_fault: the books' broken invariants; see also wire_block.damage */
 
+    WIRE_LIST_CLASSES, /* wire_class, by tier and rising capacity */
+
     WIRE_OPS
 };
 
@@ -156,6 +158,21 @@ struct wire_arena {
     uint64_t limit_bytes, client_limit_bytes;
     uint64_t misuses, names;
     uint64_t tier_blocks[WIRE_TIERS], tier_capacity[WIRE_TIERS]; /* carved: live or cached */
+};
+
+enum wire_standing { WIRE_CACHED, WIRE_LIVE, WIRE_INTERNAL, WIRE_DAMAGED, WIRE_STANDINGS };
+
+struct wire_usage {
+    uint64_t blocks, capacity;
+    uint64_t size; /* as asked for; a storage's includes its chain */
+    uint64_t data; /* the part of the size that lies in these blocks */
+};
+
+struct wire_class {
+    uint32_t record_size;
+    uint32_t tier;
+    uint64_t max_capacity;
+    struct wire_usage usage[WIRE_STANDINGS];
 };
 
 struct wire_client {

@@ -25,9 +25,9 @@ static inline bool use_is_live(enum wire_use use)
     return use != WIRE_USE_CACHED && use != WIRE_USE_INTERNAL && use != WIRE_USE_DAMAGED;
 }
 
-static inline uint64_t block_header_bytes(const struct wire_block *block)
+static inline uint64_t header_bytes(enum wire_tier tier)
 {
-    return block->tier == WIRE_SMALL ? COOKIE_BYTES : LARGE_HEADER_BYTES;
+    return tier == WIRE_SMALL ? COOKIE_BYTES : LARGE_HEADER_BYTES;
 }
 
 /* An arena's pins in address order, and its clients in order of id. */

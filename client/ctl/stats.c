@@ -7,15 +7,11 @@
 #include "client/ctl/command.h"
 #include "client/ctl/labels.h"
 
-/* A class for each small block size, then one for each power of two. */
-#define SMALL_CLASSES ((SMALL_MAX + COOKIE_BYTES) / SMALL_GRANULE + 1)
-#define CLASSES (SMALL_CLASSES + 64)
-
 struct usage {
     uint64_t live_blocks, live_bytes;
     uint64_t cached_blocks, cached_bytes;
     uint64_t footprint; /* of every block, with its header */
-    uint64_t largest_capacity;
+    uint64_t max_capacity;
 };
 
 /* What the committed bytes are spent on. */
@@ -45,50 +41,41 @@ static const struct {
 struct census {
     uint64_t parts[PARTS];
     struct usage tiers[WIRE_TIERS];
-    struct usage classes[WIRE_TIERS][CLASSES];
+    struct records classes;
 };
 
-static size_t class_of(const struct wire_block *block)
+static uint64_t footprint_of(const struct wire_class *class, enum wire_standing standing)
 {
-    if (block->capacity <= SMALL_MAX)
-        return (block->capacity + COOKIE_BYTES) / SMALL_GRANULE;
-    return SMALL_CLASSES + 63 - (size_t)__builtin_clzll(block->capacity - 1);
+    const struct wire_usage *usage = &class->usage[standing];
+    return usage->blocks * header_bytes(class->tier) + usage->capacity;
 }
 
-static void usage_add(struct usage *usage, const struct wire_block *block)
+static void usage_add(struct usage *usage, const struct wire_class *class)
 {
-    if (block->use == WIRE_USE_CACHED) {
-        usage->cached_blocks++;
-        usage->cached_bytes += block->capacity;
-    } else if (use_is_live(block->use)) {
-        usage->live_blocks++;
-        usage->live_bytes += block->size;
+    usage->live_blocks += class->usage[WIRE_LIVE].blocks;
+    usage->live_bytes += class->usage[WIRE_LIVE].size;
+    usage->cached_blocks += class->usage[WIRE_CACHED].blocks;
+    usage->cached_bytes += class->usage[WIRE_CACHED].capacity;
+    for (enum wire_standing standing = 0; standing < WIRE_STANDINGS; standing++)
+        usage->footprint += footprint_of(class, standing);
+    usage->max_capacity = MAX(usage->max_capacity, class->max_capacity);
+}
+
+static void add_up_classes(struct census *census)
+{
+    for (size_t i = 0; i < census->classes.count; i++) {
+        const struct wire_class *class = census->classes.items[i];
+        uint64_t data = class->usage[WIRE_LIVE].data;
+        census->parts[PART_DATA] += data;
+        census->parts[PART_PADDING] += footprint_of(class, WIRE_LIVE) - data;
+        census->parts[PART_CACHED] += footprint_of(class, WIRE_CACHED);
+        census->parts[PART_INTERNAL] += footprint_of(class, WIRE_INTERNAL);
+        census->parts[PART_DAMAGED] += footprint_of(class, WIRE_DAMAGED);
+        usage_add(&census->tiers[class->tier], class);
     }
-    usage->footprint += block_header_bytes(block) + block->capacity;
-    usage->largest_capacity = MAX(usage->largest_capacity, block->capacity);
 }
 
-static enum part part_of(enum wire_use use)
-{
-    if (use_is_live(use))
-        return PART_PADDING;
-    if (use == WIRE_USE_CACHED)
-        return PART_CACHED;
-    return use == WIRE_USE_INTERNAL ? PART_INTERNAL : PART_DAMAGED;
-}
-
-static void count_block(const struct wire_block *block, void *context)
-{
-    struct census *census = context;
-    /* A storage's size exceeds its first block: the rest of its chain is listed as internal. */
-    uint64_t data = use_is_live(block->use) ? MIN(block->size, block->capacity) : 0;
-    census->parts[PART_DATA] += data;
-    census->parts[part_of(block->use)] += block_header_bytes(block) + block->capacity - data;
-    usage_add(&census->tiers[block->tier], block);
-    usage_add(&census->classes[block->tier][class_of(block)], block);
-}
-
-/* Returns the sum of all parts, which exceeds the arena's figure if it grew during the walk. */
+/* Returns the sum of all parts, which exceeds the arena's figure if it shrank meanwhile. */
 static uint64_t complete_parts(struct census *census, const struct wire_arena *arena)
 {
     uint64_t sum = 0;
@@ -116,7 +103,7 @@ static void report_usage(struct report *report, enum wire_tier tier, const struc
 {
     report_row(report, FIELDS(TEXT("tier", "TIER", tier_label(tier)),
                               SIZE(is_class ? "max_size" : NULL, is_class ? "UP TO" : NULL,
-                                   usage->largest_capacity),
+                                   usage->max_capacity),
                               COUNT("live_blocks", "BLOCKS", usage->live_blocks),
                               SIZE("live_bytes", "LIVE", usage->live_bytes),
                               COUNT("cached_blocks", "CACHED BLOCKS", usage->cached_blocks),
@@ -132,16 +119,19 @@ static void report_tiers_and_classes(struct report *report, const struct census 
     report_close_list(report);
 
     report_open_list(report, "size_classes");
-    for (enum wire_tier tier = 0; tier < WIRE_TIERS; tier++)
-        for (size_t i = 0; i < CLASSES; i++)
-            if (census->classes[tier][i].footprint)
-                report_usage(report, tier, &census->classes[tier][i], true);
+    for (size_t i = 0; i < census->classes.count; i++) {
+        const struct wire_class *class = census->classes.items[i];
+        struct usage usage = {0};
+        usage_add(&usage, class);
+        report_usage(report, class->tier, &usage, true);
+    }
     report_close_list(report);
 }
 
 static void report_detail(struct report *report, const struct wire_arena *arena,
                           struct census *census)
 {
+    add_up_classes(census);
     uint64_t total = complete_parts(census, arena);
     double fragmentation = share_of(census->parts[PART_PADDING] + census->parts[PART_FREE], total);
     report_facts(report, FIELDS(SHARE("fragmentation", NULL, fragmentation)));
@@ -190,7 +180,7 @@ static int run_stats(struct invocation *call)
     struct census census = {0};
     struct records arenas = {0};
     if (detailed)
-        require(walk_blocks(&call->remote, &call->arena, count_block, &census));
+        require(remote_collect(&call->remote, WIRE_LIST_CLASSES, &call->arena, &census.classes));
     require(remote_collect_arenas(&call->remote, &call->arena, &arenas));
 
     report_open_list(&call->report, "arenas");
@@ -204,6 +194,7 @@ static int run_stats(struct invocation *call)
     if (arenas.count == 0)
         report_note(&call->report, "No arenas.");
     records_release(&arenas);
+    records_release(&census.classes);
     return EXIT_SUCCESS;
 }
 

@@ -220,12 +220,13 @@ enum outcome admin_destroy(struct arena *arena, bool force, uint64_t *ticket)
     if (!force && admin_settle(arena, SWEEP_CENSUS, ticket) == WAITING)
         return WAITING;
     uint32_t clients = arena_client_count(arena);
-    if (!force && (clients || arena->total.live_blocks))
+    if (!force && (clients || arena->census.totals.live_blocks))
         return refuse(EBUSY,
                       "arena '%s' is in use: it has %u client%s and %" PRIu64
                       " block%s; --force destroys it anyway",
-                      arena->name.name, clients, clients == 1 ? "" : "s", arena->total.live_blocks,
-                      arena->total.live_blocks == 1 ? "" : "s");
+                      arena->name.name, clients, clients == 1 ? "" : "s",
+                      arena->census.totals.live_blocks,
+                      arena->census.totals.live_blocks == 1 ? "" : "s");
     BOOKS_SET(arena->books->destroyed, true);
     BOOKS_SET(arena->books->settings.lifetime, WIRE_WHILE_ATTACHED);
     return DONE;

@@ -1,7 +1,6 @@
 #include "daemon/arena/arena.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "daemon/arena/obituary.h"
@@ -50,11 +49,6 @@ static uint64_t addresses_for(uint64_t span)
     return (span + plan.area_size + plan.record_span + heap_books_size(plan.record_span)) / GIB + 1;
 }
 
-static size_t census_bytes(uint64_t span)
-{
-    return (span >> WINDOW_SHIFT) * sizeof(struct census);
-}
-
 static bool is_block(const struct view *view, uint64_t offset, uint64_t size)
 {
     struct heap_block block;
@@ -75,10 +69,7 @@ static struct arena *arena_new(uint32_t index, uint64_t span)
         return NULL;
     arena->index = index;
     arena->memory.fd = arena->store.segment.fd = -1;
-    arena->actor.view.span = span;
-    arena->windows = mmap(NULL, census_bytes(span), PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (arena->windows != MAP_FAILED)
+    if (census_open(&arena->census, span))
         return arena;
     free(arena);
     return NULL;
@@ -90,7 +81,7 @@ static void arena_free(struct arena *arena)
     store_close(STORED_BOOKS, arena->index, arena->store.segment.fd);
     segment_unmap(&arena->memory);
     segment_unmap(&arena->store.segment);
-    munmap(arena->windows, census_bytes(arena->actor.view.span));
+    census_close(&arena->census);
     obituaries_discard(arena);
     free(arena);
 }

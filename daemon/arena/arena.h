@@ -3,15 +3,9 @@
 
 #include <sys/queue.h>
 
+#include "daemon/arena/census.h"
 #include "daemon/books/books.h"
 #include "daemon/log.h"
-
-/* What the last sweep of a window found. It is still true if the window is cold. */
-struct census {
-    uint64_t live_bytes, cached_bytes;
-    uint64_t live_blocks, damaged_blocks;
-    uint64_t holders; /* bit id % 64, for each attachment named in a hold */
-};
 
 struct amount {
     uint64_t blocks, bytes;
@@ -30,7 +24,7 @@ struct pass {
     bool saw_heat;
     bool has_shut_gate;
     uint64_t doomed[HOLDER_IDS / 64]; /* the ids that had ended when it began */
-    uint64_t doomed_holders;          /* the same, as in struct census */
+    uint64_t doomed_holders;          /* the same, as in struct window_census */
     struct amount stranded[STRANDED_KINDS];
 };
 
@@ -64,8 +58,7 @@ struct arena {
     uint64_t addresses;  /* GiB, likewise */
     uint64_t emptied[2]; /* of its memory and its books, once deleted */
 
-    struct census *windows;
-    struct census total;
+    struct census census;
     struct sweep_state sweep;
 };
 

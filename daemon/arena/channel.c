@@ -71,6 +71,7 @@ static struct channel *create(struct arena *arena, const struct channel_order *o
         return NULL;
     if (!zeroed)
         segment_punch(&arena->memory, ring, bytes);
+    daemon_touch(arena, ring);
     channel->ring = ring;
     channel->capacity = capacity;
     channel->flags = order->flags & SBH_ALLOW_READERS;
@@ -174,11 +175,11 @@ void channel_delete_if_unused(struct arena *arena, struct channel *channel)
     channel_ring(arena, channel, &ring);
     if (channel->claims || ring_queued(&ring))
         return;
+    daemon_touch(arena, channel->ring);
     return_to_heap(arena, &(struct heap_block){.offset = channel->ring}, HOLDER_NONE);
     table_remove(&arena->tables[TABLE_RINGS], ring_entry(arena, channel->ring));
     table_remove(&arena->tables[TABLE_CHANNELS], &channel->entry);
     journal_commit();
-    sweep_wake(arena);
 }
 
 void channel_close(struct attachment *attachment, struct claim *end)

@@ -59,21 +59,21 @@ static struct inspection read_once(const struct arena *arena, const struct heap_
 {
     const struct view *view = arena_view(arena);
     uint64_t at = cookie_at(block->offset);
-    struct inspection result = {.cookie = word_load(view, at), .standing = STANDING_LIVE};
+    struct inspection result = {.cookie = word_load(view, at), .standing = WIRE_LIVE};
     uint64_t shape = result.cookie;
     struct part part;
     bool valid = false;
     switch (cookie_state(result.cookie)) {
     case STATE_FREE:
-        result.standing = STANDING_CACHED;
+        result.standing = WIRE_CACHED;
         valid = nonce_of(view, at, result.cookie) == 0;
         break;
     case STATE_RING:
-        result.standing = STANDING_INTERNAL;
+        result.standing = WIRE_INTERNAL;
         valid = nonce_of(view, at, result.cookie) == 0;
         break;
     case STATE_PART:
-        result.standing = STANDING_INTERNAL;
+        result.standing = WIRE_INTERNAL;
         valid = part_read(view, block->offset, sizeof part, &part);
         break;
     case STATE_SHARED:
@@ -85,10 +85,10 @@ static struct inspection read_once(const struct arena *arena, const struct heap_
                 (cookie_state(shape) == STATE_HELD || fits_books(view, block, shape));
     }
     if (!valid) {
-        result.standing = STANDING_DAMAGED;
+        result.standing = WIRE_DAMAGED;
         result.damage = DAMAGE_COOKIE;
-    } else if (result.standing == STANDING_LIVE ||
-               (result.standing == STANDING_CACHED && shape & WRAPPED)) {
+    } else if (result.standing == WIRE_LIVE ||
+               (result.standing == WIRE_CACHED && shape & WRAPPED)) {
         read_sizes(view, block, shape, guards, &result);
     }
     return result;
@@ -103,7 +103,7 @@ struct inspection inspect_block(const struct arena *arena, const struct heap_blo
         uint64_t before = result.cookie;
         result = read_once(arena, block, guards);
         if (result.damage && result.cookie != before)
-            result = (struct inspection){.cookie = result.cookie, .standing = STANDING_INTERNAL};
+            result = (struct inspection){.cookie = result.cookie, .standing = WIRE_INTERNAL};
     }
     return result;
 }

@@ -4,16 +4,9 @@
 #include "daemon/arena/arena.h"
 #include "proto/block.h"
 
-enum standing {
-    STANDING_CACHED,
-    STANDING_LIVE,
-    STANDING_INTERNAL,
-    STANDING_DAMAGED,
-};
-
 struct inspection {
     uint64_t cookie;
-    enum standing standing;
+    enum wire_standing standing;
     enum damage damage; /* a live or cached block can have some too */
     struct block_info info;
 };

@@ -38,10 +38,10 @@ void list_arena(struct page *page, const struct arena *arena)
     record->clients = arena_client_count(arena);
     record->channels = books->tables[TABLE_CHANNELS].count;
     record->names = books->tables[TABLE_NAMES].count;
-    record->live_blocks = arena->total.live_blocks;
-    record->live_bytes = arena->total.live_bytes;
-    record->cached_bytes = arena->total.cached_bytes;
-    record->damaged_blocks = arena->total.damaged_blocks;
+    record->live_blocks = arena->census.totals.live_blocks;
+    record->live_bytes = arena->census.totals.live_bytes;
+    record->cached_bytes = arena->census.totals.cached_bytes;
+    record->damaged_blocks = arena->census.totals.damaged_blocks;
     record->books_bytes = arena_books_bytes(arena);
     record->committed_bytes = usage.committed + record->books_bytes;
     record->peak_bytes = MAX(books->peak, record->committed_bytes);
@@ -51,6 +51,16 @@ void list_arena(struct page *page, const struct arena *arena)
     const struct attachment *attachment;
     LIST_FOREACH(attachment, &arena->attachments, in_arena)
     record->misuses += attachment_lives(attachment) ? attachment->token->misuses : 0;
+}
+
+void list_classes(struct page *page, struct arena *arena)
+{
+    struct wire_class record;
+    _Static_assert(CENSUS_CLASSES * sizeof record <= WIRE_TAIL_MAX, "they fit in one page");
+    for (uint32_t class = 0; class < CENSUS_CLASSES; class ++)
+        if (census_class(&arena->census, class, &record))
+            memcpy(page_add(page, sizeof record, NULL), &record, sizeof record);
+    page->cursor = 0;
 }
 
 void list_clients(struct page *page, struct arena *arena)
@@ -226,17 +236,17 @@ static void add_block(struct block_listing *listing)
 {
     listing->record_count = 0;
     switch (listing->seen.standing) {
-    case STANDING_LIVE:
+    case WIRE_LIVE:
         visit_holds(listing->arena, listing->block->offset, listing->seen.cookie, add_hold,
                     listing);
         break;
-    case STANDING_CACHED:
+    case WIRE_CACHED:
         add_block_record(listing, WIRE_USE_CACHED, cookie_lessee(listing->seen.cookie));
         break;
-    case STANDING_INTERNAL:
+    case WIRE_INTERNAL:
         add_block_record(listing, WIRE_USE_INTERNAL, HOLDER_NONE);
         break;
-    case STANDING_DAMAGED:
+    default:
         add_block_record(listing, WIRE_USE_DAMAGED, HOLDER_NONE);
     }
 }

@@ -19,6 +19,7 @@ static inline bool page_has_room(const struct page *page)
 }
 
 void list_arena(struct page *page, const struct arena *arena);
+void list_classes(struct page *page, struct arena *arena);
 void list_clients(struct page *page, struct arena *arena);
 void list_names(struct page *page, struct arena *arena);
 void list_pins(struct page *page, struct arena *arena);

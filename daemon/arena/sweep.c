@@ -158,7 +158,7 @@ static bool visit_windows(struct arena *arena)
         unsigned heat = mark_heat(mark);
         bool visit =
             pass->work & SWEEP_WHOLE ||
-            (pass->doomed_holders && pass->doomed_holders & arena->windows[window].holders);
+            (pass->doomed_holders && pass->doomed_holders & arena->census.windows[window].holders);
         if (heat != HEAT_COLD) {
             if (pass->work & SWEEP_COOL)
                 heat = cool(view, window, mark);
@@ -238,7 +238,7 @@ static void fall_asleep(struct arena *arena)
 static bool holds_nothing(const struct arena *arena)
 {
     const struct table_books *tables = arena->books->tables;
-    return !arena->total.live_blocks && !arena->total.damaged_blocks &&
+    return !arena->census.totals.live_blocks && !arena->census.totals.damaged_blocks &&
            !tables[TABLE_CHANNELS].count && !tables[TABLE_NAMES].count;
 }
 
@@ -292,10 +292,8 @@ static void unmap_some(struct arena *arena)
 {
     uint64_t start = arena->sweep.unmap_cursor -= UNMAP_SLICE;
     madvise(arena->memory.base + start, UNMAP_SLICE, MADV_DONTNEED);
-    const struct census *total = &arena->total;
-    if (!total->live_blocks && !total->damaged_blocks && !total->cached_bytes)
-        madvise(&arena->windows[start >> WINDOW_SHIFT],
-                (UNMAP_SLICE >> WINDOW_SHIFT) * sizeof(struct census), MADV_DONTNEED);
+    if (!start)
+        census_trim(&arena->census);
 }
 
 static bool has_work(const struct arena *arena)

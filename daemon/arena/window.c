@@ -18,7 +18,7 @@ struct visit {
     bool revoke;
     bool changed; /* the block must be inspected again before it is counted */
     uint32_t daemon_holds;
-    struct census census;
+    struct count *count;
 };
 
 static bool lives(const struct arena *arena, uint32_t id)
@@ -84,7 +84,7 @@ static void settle_held(struct visit *visit, struct hold *hold, uint32_t holder)
             obituary_note(arena, holder, hold->block);
         drop(visit, hold);
     } else {
-        visit->census.holders |= holder_bit(holder);
+        visit->count->holders |= holder_bit(holder);
     }
 }
 
@@ -99,7 +99,7 @@ static void settle_hold(struct hold *hold, void *context)
     if (state == STATE_HELD) {
         settle_held(visit, hold, holder);
     } else if (holder != HOLDER_NONE && !is_gone(arena, holder)) {
-        visit->census.holders |= holder_bit(holder);
+        visit->count->holders |= holder_bit(holder);
     } else if (state == STATE_GIVEN) {
         if (holder != HOLDER_NONE)
             disclaim(arena_view(arena), hold);
@@ -176,22 +176,10 @@ static void settle_part(struct visit *visit)
 
 static void count(struct visit *visit)
 {
-    struct census *census = &visit->census;
-    switch (visit->seen.standing) {
-    case STANDING_LIVE:
-        census->live_blocks++;
-        census->live_bytes += visit->seen.info.size;
-        break;
-    case STANDING_CACHED:
-        if (cookie_holder(visit->seen.cookie) != FREE_REVOKED)
-            census->cached_bytes += visit->block->capacity;
-        break;
-    case STANDING_DAMAGED:
-        census->damaged_blocks++;
-        break;
-    case STANDING_INTERNAL:
-        break;
-    }
+    const struct inspection *seen = &visit->seen;
+    if (seen->standing != WIRE_CACHED || cookie_holder(seen->cookie) != FREE_REVOKED)
+        count_block(visit->count, visit->block, seen->standing,
+                    seen->standing == WIRE_LIVE ? seen->info.size : 0);
 }
 
 /* Most blocks are small, plain, and held alone by a living client. */
@@ -205,9 +193,8 @@ static bool count_if_ordinary(struct visit *visit)
         cookie_size(cookie) > MIN(visit->block->capacity, SMALL_MAX) ||
         !lives(visit->arena, holder))
         return false;
-    visit->census.live_blocks++;
-    visit->census.live_bytes += cookie_size(cookie);
-    visit->census.holders |= holder_bit(holder);
+    count_block(visit->count, visit->block, WIRE_LIVE, cookie_size(cookie));
+    visit->count->holders |= holder_bit(holder);
     return true;
 }
 
@@ -217,11 +204,11 @@ static void sweep_block(struct visit *visit)
         return;
     visit->seen = inspect_block(visit->arena, visit->block, false);
     visit->changed = false;
-    if (visit->seen.standing == STANDING_LIVE)
+    if (visit->seen.standing == WIRE_LIVE)
         settle_live(visit);
-    else if (visit->seen.standing == STANDING_CACHED)
+    else if (visit->seen.standing == WIRE_CACHED)
         settle_cached(visit);
-    else if (visit->seen.standing == STANDING_INTERNAL)
+    else if (visit->seen.standing == WIRE_INTERNAL)
         settle_part(visit);
     if (!visit->changed) {
         count(visit);
@@ -229,27 +216,9 @@ static void sweep_block(struct visit *visit)
     }
     visit->seen = inspect_block(visit->arena, visit->block, false);
     /* A client may have claimed or recalled it just before we could revoke it, with no mark. */
-    if (visit->seen.standing != STANDING_CACHED ||
-        cookie_holder(visit->seen.cookie) != FREE_REVOKED)
+    if (visit->seen.standing != WIRE_CACHED || cookie_holder(visit->seen.cookie) != FREE_REVOKED)
         daemon_touch(visit->arena, visit->block->offset);
     count(visit);
-}
-
-static void record(struct arena *arena, uint64_t window, const struct census *now)
-{
-    struct census *before = &arena->windows[window];
-    /* Comparing first leaves the pages of empty windows untouched. */
-    if (memcmp(before, now, sizeof *now) == 0)
-        return;
-    if (now->damaged_blocks > before->damaged_blocks)
-        log_limited("arena '%s': a block near offset %#" PRIx64 " has a damaged cookie and will "
-                    "not be reused; run 'sbhctl check'",
-                    arena->name.name, window << WINDOW_SHIFT);
-    arena->total.live_blocks += now->live_blocks - before->live_blocks;
-    arena->total.live_bytes += now->live_bytes - before->live_bytes;
-    arena->total.cached_bytes += now->cached_bytes - before->cached_bytes;
-    arena->total.damaged_blocks += now->damaged_blocks - before->damaged_blocks;
-    *before = *now;
 }
 
 void sweep_window(struct arena *arena, uint64_t window, bool revoke)
@@ -257,7 +226,8 @@ void sweep_window(struct arena *arena, uint64_t window, bool revoke)
     static struct heap_block blocks[WINDOW_BLOCKS_MAX];
     uint64_t from = window << WINDOW_SHIFT;
     size_t count = list_settled_blocks(arena, &from, from + GROUP_BYTES, blocks, COUNT_OF(blocks));
-    struct visit visit = {.arena = arena, .revoke = revoke};
+    static struct count found;
+    struct visit visit = {.arena = arena, .revoke = revoke, .count = &found};
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(
             view_at(arena_view(arena), cookie_at(blocks[MIN(i + 16, count - 1)].offset)));
@@ -265,5 +235,10 @@ void sweep_window(struct arena *arena, uint64_t window, bool revoke)
         sweep_block(&visit);
     }
     journal_commit();
-    record(arena, window, &visit.census);
+    uint64_t damaged_before = arena->census.totals.damaged_blocks;
+    census_record(&arena->census, window, &found);
+    if (arena->census.totals.damaged_blocks > damaged_before)
+        log_limited("arena '%s': a block near offset %#" PRIx64 " has a damaged cookie and will "
+                    "not be reused; run 'sbhctl check'",
+                    arena->name.name, window << WINDOW_SHIFT);
 }

@@ -378,12 +378,14 @@ static enum outcome list(struct request *request)
     static void (*const listers[WIRE_OPS])(struct page *, struct arena *) = {
         [WIRE_LIST_CLIENTS] = list_clients, [WIRE_LIST_NAMES] = list_names,
         [WIRE_LIST_PINS] = list_pins,       [WIRE_LIST_CHANNELS] = list_channels,
-        [WIRE_LIST_PAGES] = list_pages,     [WIRE_LIST_FAULTS] = list_faults};
+        [WIRE_LIST_PAGES] = list_pages,     [WIRE_LIST_FAULTS] = list_faults,
+        [WIRE_LIST_CLASSES] = list_classes};
     const struct wire_message *in = &request->in.message;
     const struct attachment *attachment = request->session->attachment;
     struct page page = page_for(request);
     if (!page.cursor) {
-        if (admin_settle(request->arena, 0, ticket_of(request)) == WAITING)
+        uint32_t work = in->op == WIRE_LIST_CLASSES ? SWEEP_CENSUS : 0;
+        if (admin_settle(request->arena, work, ticket_of(request)) == WAITING)
             return WAITING;
         arena_collect_pins(request->arena);
     }
@@ -439,6 +441,7 @@ static const struct operation operations[WIRE_OPS] = {
     [WIRE_LIST_BLOCKS] = {list, ON_ARENA, RIGHT_READ},
     [WIRE_LIST_PAGES] = {list, ON_ARENA, RIGHT_READ},
     [WIRE_LIST_FAULTS] = {list, ON_ARENA, RIGHT_READ},
+    [WIRE_LIST_CLASSES] = {list, ON_ARENA, RIGHT_READ},
 };
 
 static enum outcome use_attachment(struct request *request, enum right right)

@@ -75,8 +75,8 @@ static void add_block(const struct wire_block *block, void *context)
 {
     struct picture *picture = context;
     unsigned use = block->damage ? WIRE_USE_DAMAGED : block->use;
-    uint64_t start = block->offset - block_header_bytes(block);
-    uint64_t size = block_header_bytes(block) + block->capacity;
+    uint64_t start = block->offset - header_bytes(block->tier);
+    uint64_t size = header_bytes(block->tier) + block->capacity;
     picture->totals[use] += size;
     grid_add(&picture->panels[PANEL_ARENA], start, size, use);
     if (block->tier == WIRE_SMALL)
