@@ -24,6 +24,8 @@ static int64_t stored_count, rest_until;
 static const char kinds[] = {STORED_ROOT,       STORED_MEMORY, STORED_BOOKS,
                              STORED_CONNECTION, STORED_TOKEN,  STORED_WAKER};
 
+#define STALE (-1) /* closed here, but the service manager could not be told */
+
 /* No stored descriptor is 0. */
 static int inherited[sizeof kinds][STORED_INDEX_MAX];
 
@@ -75,24 +77,47 @@ void store_drop_the_rest(void)
 {
     for (size_t kind = 0; kind < sizeof kinds; kind++)
         for (uint32_t index = 0; index < STORED_INDEX_MAX; index++)
-            if (inherited[kind][index])
+            if (inherited[kind][index] > 0)
                 store_close((enum stored)kinds[kind], index,
                             store_take((enum stored)kinds[kind], index));
 }
 
-bool store_keep(enum stored kind, uint32_t index, int fd)
+static bool went_through(int result)
 {
-    char state[64];
-    (void)snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%c%u", kind, index);
-    int result = sd_pid_notify_with_fds(0, false, state, &fd, 1);
     errno = result < 0 ? -result : errno;
-    stored_count += result > 0;
     return result >= 0;
 }
 
 int64_t store_rest_ns(void)
 {
     return rest_until ? MAX(rest_until - now_ns(), INT64_C(0)) : 0;
+}
+
+static bool forget(enum stored kind, uint32_t index)
+{
+    char state[64];
+    (void)snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%c%u", kind, index);
+    int result = sd_notify(false, state);
+    if (result > 0 && --stored_count > CROWDED) {
+        int64_t rest = store_rest_ns() + stored_count * REST_FOR_EACH_STORED;
+        rest_until = now_ns() + MIN(rest, REST_MAX);
+    }
+    bool forgotten = went_through(result);
+    if (!forgotten || *place_of((int)kind, index))
+        *place_of((int)kind, index) = forgotten ? 0 : STALE;
+    return forgotten;
+}
+
+bool store_keep(enum stored kind, uint32_t index, int fd)
+{
+    /* With two descriptors under one name, the next daemon might take the wrong one. */
+    if (*place_of((int)kind, index) == STALE && !forget(kind, index))
+        return false;
+    char state[64];
+    (void)snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%c%u", kind, index);
+    int result = sd_pid_notify_with_fds(0, false, state, &fd, 1);
+    stored_count += result > 0;
+    return went_through(result);
 }
 
 void store_close(enum stored kind, uint32_t index, int fd)
@@ -102,11 +127,7 @@ void store_close(enum stored kind, uint32_t index, int fd)
     /* The store has the socket too, so closing ours would not hang up. */
     if (kind == STORED_CONNECTION || kind == STORED_WAKER)
         shutdown(fd, SHUT_RDWR);
-    char state[64];
-    (void)snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%c%u", kind, index);
-    if (sd_notify(false, state) > 0 && --stored_count > CROWDED) {
-        int64_t rest = store_rest_ns() + stored_count * REST_FOR_EACH_STORED;
-        rest_until = now_ns() + MIN(rest, REST_MAX);
-    }
+    /* Closing comes first, since telling the service manager takes a descriptor. */
     close(fd);
+    forget(kind, index);
 }

@@ -42,10 +42,13 @@ static struct event *watch(evutil_socket_t what, short kind, event_callback_fn c
     return event && event_add(event, period) == 0 ? event : NULL;
 }
 
+static bool pause_accepting(int64_t ns);
+
 static void resume_accepting(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
-    event_add(accepting, NULL);
+    while (event_add(accepting, NULL) < 0 && !pause_accepting(ACCEPT_PAUSE))
+        usleep(ACCEPT_PAUSE / MICROSECOND);
 }
 
 static bool pause_accepting(int64_t ns)
@@ -237,10 +240,11 @@ int server_run(const struct server_options *given)
     if (options->command && !start_command())
         return exit_status;
     raise_descriptor_limit();
-    if (unusable.error)
-        sd_notifyf(false, "READY=1\nSTATUS=%s", unusable.sentence);
-    else
-        sd_notify(false, "READY=1\nSTATUS=");
+    int told = sd_notifyf(false, "READY=1\nSTATUS=%s", unusable.sentence);
+    if (told < 0) {
+        log_line("cannot tell the service manager that sbhd is ready: %s", strerror(-told));
+        return EXIT_FAILURE;
+    }
     loop();
     return exit_status;
 }

@@ -31,7 +31,6 @@ static void unpark(struct session *session)
         return;
     session->parked = false;
     LIST_REMOVE(session, in_parked);
-    event_add(session->readable, NULL);
 }
 
 static void park(struct session *session)
@@ -255,9 +254,13 @@ void sessions_retry(void)
     size_t count = 0;
     while (!LIST_EMPTY(&parked))
         unpark(waiting[count++] = LIST_FIRST(&parked));
-    while (count--)
-        if (waiting[count]->books)
-            on_readable(waiting[count]->fd, EV_READ, waiting[count]);
+    while (count--) {
+        struct session *session = waiting[count];
+        if (session->books && event_add(session->readable, NULL) < 0)
+            drop(session, "there is no memory to watch it with"); /* its client will resume */
+        else if (session->books)
+            on_readable(session->fd, EV_READ, session);
+    }
 }
 
 bool sessions_are_waiting(void)
