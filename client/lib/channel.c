@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/lib/annotate.h"
+#include "client/lib/pins.h"
 
 #define CHANNEL_FLAGS                                                                              \
     (SBH_CREATE | SBH_EXCL | SBH_SEND | SBH_RECEIVE | SBH_DROP_OLDEST | SBH_EOF | SBH_ALLOW_READERS)
@@ -32,6 +33,7 @@ static int open_end(sbh_channel *channel, struct attachment *attachment, uint64_
         return fail(EPROTO, "the daemon named a ring that is outside the arena");
     annotate_clear(channel->arena, ring, ring_bytes(capacity));
     ring_open(&channel->ring, view, ring, capacity);
+    channel->undelivered = 0;
     channel->end = reply.message.body.channel.end;
     /* Publishes the rest to the other threads of a forked child. */
     channel->attachment = attachment;
@@ -111,6 +113,8 @@ void sbh_channel_close(sbh_channel *channel)
         return;
     int saved_errno = errno;
     if (channel->attachment == channel->arena->attachment) {
+        if (channel->undelivered)
+            pin_release(channel->attachment, channel->undelivered);
         struct wire_packet request = channel_request(channel, WIRE_CHANNEL_CLOSE);
         attachment_call(channel->attachment, &request, &(struct wire_packet){0});
     }

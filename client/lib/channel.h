@@ -25,6 +25,10 @@ struct sbh_channel {
     struct owned_socket watcher;
     uint32_t watcher_slot, watcher_serial;
 
+    /* Pinned by a read-only receive that then ran out of memory, and so due to the next one. The
+     * call lock guards it. */
+    uint64_t undelivered;
+
     uint64_t end;
     LIST_ENTRY(sbh_channel) in_arena;
     char name[OBJECT_NAME_MAX + 1];

@@ -29,9 +29,8 @@ void *pointer_to_block(sbh_arena *arena, uint64_t block, bool is_sole)
     return view_at(&arena->view, block + info.lead);
 }
 
-void *pinned_pointer(struct attachment *attachment, const struct wire_packet *reply)
+void *pinned_pointer(struct attachment *attachment, uint64_t block)
 {
-    uint64_t block = reply->message.body.block.offset;
     if (!view_may_hold(&attachment->actor.view, block))
         return FAIL_NULL(EPROTO, "the daemon named a block that is outside the arena");
     LIBRARY_SCOPE(attachment->arena);

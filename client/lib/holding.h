@@ -44,8 +44,8 @@ ALWAYS_INLINE void *gain(struct attachment *attachment, const struct hold *hold)
     return pointer_to_block(arena, hold->block, !hold->root);
 }
 
-/* The same for the pin that a reply gives. */
-void *pinned_pointer(struct attachment *attachment, const struct wire_packet *reply);
+/* The same for a block that the daemon has just pinned. On failure the caller still has the pin. */
+void *pinned_pointer(struct attachment *attachment, uint64_t block);
 
 /* Adds a hold for the caller beside `existing`. 1 if that changed and must be found again. */
 int add_hold(struct cache *cache, const struct hold *existing, struct hold *added);

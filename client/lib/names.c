@@ -1,4 +1,5 @@
 #include "client/lib/holding.h"
+#include "client/lib/pins.h"
 #include "proto/futex.h"
 
 /* How often a waiting lookup makes sure that the daemon is still there to wake it. */
@@ -53,6 +54,14 @@ int sbh_publish(sbh_arena *arena, const char *name, const void *block, int flags
     }
 }
 
+static void *take_pin(struct attachment *attachment, uint64_t block)
+{
+    void *pointer = pinned_pointer(attachment, block);
+    if (!pointer)
+        pin_release(attachment, block);
+    return pointer;
+}
+
 void *sbh_lookup(sbh_arena *arena, const char *name, int timeout_ms)
 {
     struct wire_packet request = {.message.op = WIRE_LOOKUP};
@@ -65,7 +74,7 @@ void *sbh_lookup(sbh_arena *arena, const char *name, int timeout_ms)
         uint32_t seen = atomic_load(event);
         struct wire_packet reply = {0};
         if (attachment_call(attachment, &request, &reply) == 0)
-            return pinned_pointer(attachment, &reply);
+            return take_pin(attachment, reply.message.body.block.offset);
         if (errno != ENOENT || !deadline)
             return NULL;
         do {

@@ -42,10 +42,7 @@ int pin_note(struct attachment *attachment, uint64_t block)
         attachment->pin_count++;
     }
     pthread_mutex_unlock(&attachment->lock);
-    if (pin)
-        return 0;
-    pin_release(attachment, block);
-    return fail_for_memory();
+    return pin ? 0 : fail_for_memory();
 }
 
 bool pin_exists(struct attachment *attachment, uint64_t block)
@@ -53,7 +50,8 @@ bool pin_exists(struct attachment *attachment, uint64_t block)
     if (!attachment->pin_count)
         return false;
     pthread_mutex_lock(&attachment->lock);
-    bool exists = find(attachment, block);
+    const struct pin *pin = find(attachment, block);
+    bool exists = pin && pin->count;
     pthread_mutex_unlock(&attachment->lock);
     return exists;
 }
@@ -64,12 +62,10 @@ bool pin_withdraw(struct attachment *attachment, uint64_t block)
         return false;
     pthread_mutex_lock(&attachment->lock);
     struct pin *pin = find(attachment, block);
-    bool found = pin;
+    bool found = pin && pin->count;
     attachment->pin_count -= found;
-    if (pin && !--pin->count) {
-        tdelete(pin, &attachment->pins, by_block);
-        free(pin);
-    }
+    if (found)
+        pin->count--;
     pthread_mutex_unlock(&attachment->lock);
     return found;
 }
@@ -78,6 +74,12 @@ void pin_release(struct attachment *attachment, uint64_t block)
 {
     struct token *token = attachment->token;
     pthread_mutex_lock(&attachment->lock);
+    /* The record has stayed until now, so that a withdrawn pin can be noted again without fail. */
+    struct pin *pin = find(attachment, block);
+    if (pin && !pin->count) {
+        tdelete(pin, &attachment->pins, by_block);
+        free(pin);
+    }
     uint64_t count = atomic_load(&token->released_count);
     atomic_store_explicit(&token->released[count % RELEASED_PINS], block, memory_order_relaxed);
     fault_point();

@@ -4,7 +4,7 @@
 
 #include "client/lib/arena.h"
 
-/* Counts a pin that the daemon has just given. On failure it is released again. */
+/* Counts a pin that the daemon has just given. On failure the caller still has it. */
 int pin_note(struct attachment *attachment, uint64_t block);
 
 bool pin_exists(struct attachment *attachment, uint64_t block);

@@ -191,18 +191,33 @@ static int fail_ended(const sbh_channel *channel)
                         : fail_with(EPIPE, "every sender has closed the channel, which is empty");
 }
 
+/* *pointer is NULL on failure, and if the channel is empty. */
+static int fetch_pinned(sbh_channel *channel, void **pointer)
+{
+    struct attachment *attachment = channel->attachment;
+    struct wire_packet request = channel_request(channel, WIRE_CHANNEL_RECEIVE);
+    struct wire_packet reply = {0};
+    *pointer = NULL;
+    if (attachment_lock_calls(attachment) < 0)
+        return -1;
+    int result = channel->undelivered ? 0 : attachment_call_locked(attachment, &request, &reply);
+    uint64_t block = channel->undelivered ? channel->undelivered : reply.message.body.block.offset;
+    if (block && !(*pointer = pinned_pointer(attachment, block)))
+        result = -1;
+    channel->undelivered = *pointer ? 0 : block;
+    pthread_mutex_unlock(&attachment->call_lock);
+    return result;
+}
+
 /* A read-only attachment cannot take a hold, so the daemon does, and it waits on a descriptor. */
 static void *receive_through_daemon(sbh_channel *channel, int timeout_ms)
 {
     for (int64_t deadline = deadline_after(timeout_ms);;) {
-        struct wire_packet request = channel_request(channel, WIRE_CHANNEL_RECEIVE);
-        struct wire_packet reply = {0};
         channel_drain_watcher(channel);
         bool has_ended = channel_side_has_left(channel, RING_SENDERS);
-        if (attachment_call(channel->attachment, &request, &reply) < 0)
-            return NULL;
-        if (reply.message.body.block.offset)
-            return pinned_pointer(channel->attachment, &reply);
+        void *pointer;
+        if (fetch_pinned(channel, &pointer) < 0 || pointer)
+            return pointer;
         if (has_ended)
             return fail_ended(channel), NULL;
         int64_t left = deadline - now_ns();
