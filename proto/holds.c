@@ -11,7 +11,14 @@
 #define VERSION_STEP (UINT64_C(1) << TAG_SHIFT)
 
 /* Inlined all the way down, a walk's state stays in registers. */
+#if defined(__clang__) /* it would inline UNSANITIZED functions too, and then sanitize them */
+#if __has_feature(address_sanitizer)
+#define FLAT
+#endif
+#endif
+#ifndef FLAT
 #define FLAT __attribute__((flatten))
+#endif
 
 /* Each kind of search resumes where it last succeeded, so runs of calls cost O(1) each. */
 enum search { SEARCH_EMPTY, SEARCH_HOLDER, SEARCH_OTHER, SEARCHES };
