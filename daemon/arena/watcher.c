@@ -9,9 +9,11 @@
 #include "daemon/arena/channel.h"
 #include "daemon/arena/claim.h"
 #include "daemon/arena/quota.h"
+#include "daemon/arena/sweep.h"
 #include "daemon/store.h"
 
 static int wakers[WATCHERS_MAX];
+static bool owed[WATCHERS_MAX]; /* a wake-up, which the kernel had no memory for */
 
 static bool watches(const struct watcher_books *watcher, const struct arena *arena,
                     uint64_t channel)
@@ -26,7 +28,11 @@ static const struct claim *end_of(const struct watcher_books *watcher)
 
 static void wake(uint32_t index)
 {
-    send(wakers[index], "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    /* A full socket is readable already, and a closed one has nobody to wake. */
+    owed[index] = send(wakers[index], "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN &&
+                  errno != EPIPE;
+    if (owed[index])
+        sweep_wake(arenas[root->watchers[index].arena]);
 }
 
 /* The lowest slot of the ring that no watcher has, or RING_WATCHERS. */
@@ -159,6 +165,26 @@ void watchers_announce(const struct arena *arena, const struct channel *channel,
         ring_arm_watcher(ring, watcher->slot);
         wake_if_due(arena, channel, ring, index);
     }
+}
+
+static void wake_if_overlooked(uint32_t index)
+{
+    const struct watcher_books *watcher = &root->watchers[index];
+    const struct arena *arena = arenas[watcher->arena];
+    const struct channel *channel = claim_target(arena, end_of(watcher));
+    struct ring ring;
+    channel_ring(arena, channel, &ring);
+    if (owed[index])
+        wake(index);
+    else if (arena->sweep.awake && atomic_load(&ring.memory->watchers[watcher->slot]) & 1)
+        wake_if_due(arena, channel, &ring, index);
+}
+
+void watchers_tick(void)
+{
+    for (uint32_t index = 0; index < root->watcher_end; index++)
+        if (root->watchers[index].end)
+            wake_if_overlooked(index);
 }
 
 void watchers_adopt(void)

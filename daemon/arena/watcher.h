@@ -24,5 +24,8 @@ void watcher_arm(const struct arena *arena, const struct claim *end);
 /* Wakes those of a channel's watchers that have something to see. */
 void watchers_announce(const struct arena *arena, const struct channel *channel, struct ring *ring);
 
+/* Makes good the wake-ups that failed here, or that a sender could not make. */
+void watchers_tick(void);
+
 /* Takes over those from before a restart. */
 void watchers_adopt(void);

@@ -13,6 +13,7 @@
 #include "daemon/arena/restart.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
+#include "daemon/arena/watcher.h"
 #include "daemon/server/session.h"
 #include "daemon/server/vigil.h"
 #include "daemon/store.h"
@@ -20,6 +21,7 @@
 
 #define TICK_US 250000
 #define ACCEPT_PAUSE (100 * MILLISECOND)
+#define ACCEPTS_A_TURN 32
 #define EXIT_NOT_FOUND 127
 #define EXIT_NOT_RUNNABLE 126
 #define EXIT_BY_SIGNAL 128
@@ -58,15 +60,14 @@ static bool pause_accepting(int64_t ns)
            event_del(accepting) == 0;
 }
 
-static void on_connection(evutil_socket_t listener, short what, void *context)
+static bool accept_one(int listener)
 {
-    (void)what, (void)context;
     /* Whoever has waited out one rest is let in, or a churning client could starve the others. */
     static bool has_rested;
     int64_t rest = has_rested ? 0 : store_rest_ns();
     has_rested = rest && pause_accepting(rest);
     if (has_rested)
-        return;
+        return false;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* The listener stays readable, so trying again at once would spin. */
@@ -78,6 +79,15 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
     } else if (fd >= 0) {
         session_accept(fd);
     }
+    return fd >= 0;
+}
+
+/* At one a turn, a backlog that a flood has filled would keep a newcomer waiting for seconds. */
+static void on_connection(evutil_socket_t listener, short what, void *context)
+{
+    (void)what, (void)context;
+    for (int accepted = 0; accepted < ACCEPTS_A_TURN && accept_one(listener); accepted++)
+        continue;
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -86,6 +96,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     if (unusable.error)
         return;
     sweep_tick();
+    watchers_tick();
     sessions_retry();
     sessions_reassure();
 }

@@ -1,5 +1,6 @@
 #include "daemon/server/vigil.h"
 
+#include <event2/event_struct.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -11,7 +12,7 @@
 
 /* One for each attachment's index. It outlasts the attachment, so that it never has to fail. */
 struct vigil {
-    struct event *timer;
+    struct event timer;
     uint64_t key; /* of the attachment that it is kept for */
     int watch;
     int delay_us;
@@ -23,8 +24,8 @@ static int inotify = -1;
 
 static void stop(struct vigil *vigil)
 {
-    if (vigil->timer)
-        event_del(vigil->timer);
+    if (event_initialized(&vigil->timer))
+        event_del(&vigil->timer);
     if (vigil->watch > 0)
         inotify_rm_watch(inotify, vigil->watch);
     vigil->watch = 0;
@@ -39,11 +40,11 @@ static void look(evutil_socket_t fd, short what, void *context);
 
 static void look_later(struct vigil *vigil)
 {
-    if (!vigil->timer)
-        vigil->timer = evtimer_new(events, look, vigil);
-    /* Without a timer, the next report or open of the arena does the looking. */
-    if (vigil->timer)
-        event_add(vigil->timer, &(struct timeval){.tv_usec = vigil->delay_us});
+    if (!event_initialized(&vigil->timer))
+        evtimer_assign(&vigil->timer, events, look, vigil);
+    /* With no memory to queue the timer, the next look comes at once rather than never. */
+    if (event_add(&vigil->timer, &(struct timeval){.tv_usec = vigil->delay_us}) < 0)
+        event_active(&vigil->timer, EV_TIMEOUT, 1);
 }
 
 static void look(evutil_socket_t fd, short what, void *context)
