@@ -82,7 +82,8 @@ static uint64_t any_place(struct input *input)
 
 static uint64_t forged_fields(struct input *input, uint64_t old)
 {
-    static const uint32_t ids[] = {HOLDER_NONE, 1, 2, 3, 4, HOLDER_ARENA, HOLDER_DAEMON};
+    static const uint32_t ids[] = {HOLDER_NONE,  1, 2, 3, 4, FREE_LISTING, HOLDER_ARENA,
+                                   HOLDER_DAEMON};
     const uint64_t sizes[] = {cookie_size(old), SIZE_SLOT, SIZE_LARGE, input_size(input, 10)};
     uint64_t shape = old;
     if (input_below(input, 2)) {
@@ -144,6 +145,7 @@ static void overwrite_token(struct input *input)
     _Atomic uint64_t *words = (_Atomic uint64_t *)attachment->token;
     words[input_below(input, offsetof(struct token, released_count) / 8 + 1)] =
         input_size(input, 64);
+    attachment->token->hazards[input_below(input, 3)].block = any_place(input) + COOKIE_BYTES;
     attachment->token->released[input_below(input, 2)] = any_place(input) + COOKIE_BYTES;
 }
 

@@ -10,7 +10,9 @@
 #include "daemon/arena/listing.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/restart.h"
+#include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
+#include "daemon/arena/watcher.h"
 #include "daemon/server/session.h"
 #include "daemon/server/vigil.h"
 #include "tests/fuzz/input.h"
@@ -65,6 +67,7 @@ void stage_step(void)
     for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;)
         session_accept(fd);
     event_base_loop(events, EVLOOP_NONBLOCK);
+    parts_allow_more();
     if (sweep_is_busy() && sweep_run())
         sessions_retry();
     CHECK(journal->count == 0);
@@ -98,6 +101,7 @@ void stage_tick(void)
         if (arenas[index])
             arenas[index]->sweep.cool_at = 0;
     sweep_tick();
+    watchers_tick();
     stage_settle();
 }
 

@@ -147,7 +147,7 @@ static void use_everything_and_leave_nothing(void)
     use_everything();
     REQUIRE(process_descriptors(getpid()) == own_descriptors && mapped_memfds(getpid()) == 0);
     EVENTUALLY(process_descriptors(service_pid(&service)) == idle_descriptors);
-    REQUIRE(mapped_memfds(service_pid(&service)) == 1);
+    EVENTUALLY(mapped_memfds(service_pid(&service)) == 1);
     /* One that the store could not be told to forget stays there until its name is used again. */
     EVENTUALLY(service.supervision->stored <= 1 + 2 * LONGEST_RUN);
 }

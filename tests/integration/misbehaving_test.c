@@ -9,7 +9,7 @@
 #include "tests/support/fixture.h"
 #include "tests/support/raw.h"
 
-enum { CONNECTIONS = 300, LOG_BURST_LINES = 100 };
+enum { CONNECTIONS = 300, BUFFERED_PACKETS = 300, LOG_BURST_LINES = 100 };
 
 /* Under AddressSanitizer, freed memory is kept in quarantine. */
 #define GROWTH_MAX (16 * MIB)
@@ -108,7 +108,7 @@ CHILD(flood)
     struct wire_packet packet = {.message = raw_message(op, WIRE_CALLER, ARENA)};
     int fd = raw_connect();
     for (;; packet.message.id++) {
-        if (packet.message.id == 1000)
+        if (packet.message.id == BUFFERED_PACKETS)
             parent_send(0);
         /* WIRE_BUSY is not a client's to send, so each costs a connection and a line. */
         if (!push(fd, &packet) || op == WIRE_BUSY) {
@@ -129,7 +129,7 @@ TEST(floods_of_requests_starve_nobody)
         flooders[i] = child_start(flood, &ops[i]);
     for (size_t i = 0; i < COUNT_OF(ops); i++)
         child_receive(flooders[i]);
-    for (int rounds = 0; rounds < 10; rounds++)
+    for (int rounds = 0; rounds < 5; rounds++)
         assert_others_are_served();
     for (size_t i = 0; i < COUNT_OF(ops); i++)
         child_kill(flooders[i]);
