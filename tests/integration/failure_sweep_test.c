@@ -155,6 +155,7 @@ static void use_everything_and_leave_nothing(void)
 static void sweep(enum failing_side side, void (*work)(void), long at_least)
 {
     plan = &plans[side];
+    child_wait_asleep((struct child){.pid = service_pid(&service)});
     idle_descriptors = process_descriptors(service_pid(&service));
     for (long run = 1; run <= LONGEST_RUN; run += LONGEST_RUN - 1) {
         long first = 0;
