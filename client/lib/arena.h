@@ -93,6 +93,10 @@ int attachment_call(void *peer, struct wire_packet *request, struct wire_packet 
 int attachment_call_briefly(struct attachment *attachment, struct wire_packet *request,
                             struct wire_packet *reply, int64_t patience_ns);
 
+/* Runs a listing of the arena for one of the public sbh_list_* calls. */
+int attachment_list(sbh_arena *arena, enum wire_op op, bool has_visitor, record_visitor visit,
+                    void *context);
+
 /* Wakes the daemon's sweep, if it sleeps. Never waits. */
 void attachment_ring(struct attachment *attachment);
 

@@ -223,6 +223,18 @@ int attachment_call_briefly(struct attachment *attachment, struct wire_packet *r
     return result;
 }
 
+int attachment_list(sbh_arena *arena, enum wire_op op, bool has_visitor, record_visitor visit,
+                    void *context)
+{
+    struct attachment *attachment = attachment_of(arena);
+    if (!attachment)
+        return -1;
+    if (!has_visitor)
+        return fail_with(EINVAL, "the visitor is NULL");
+    return list_records(attachment_call, attachment, (struct wire_message){.op = (uint8_t)op},
+                        visit, context);
+}
+
 void attachment_ring(struct attachment *attachment)
 {
     uint64_t doorbell = atomic_load(&view_header(&attachment->actor.view)->doorbell);

@@ -128,11 +128,6 @@ static int visit_if_disowned(const void *record, void *context)
 int sbh_list_disowned(sbh_arena *arena, int (*visit)(void *block, size_t size, void *context),
                       void *context)
 {
-    struct attachment *attachment = attachment_of(arena);
-    if (!attachment)
-        return -1;
-    if (!visit)
-        return fail_with(EINVAL, "the visitor is NULL");
-    return list_records(attachment_call, attachment, (struct wire_message){.op = WIRE_LIST_BLOCKS},
-                        visit_if_disowned, &(struct disowned_visit){arena, visit, context});
+    return attachment_list(arena, WIRE_LIST_BLOCKS, visit, visit_if_disowned,
+                           &(struct disowned_visit){arena, visit, context});
 }

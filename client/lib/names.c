@@ -111,11 +111,6 @@ static int visit_name(const void *record, void *context)
 int sbh_list_names(sbh_arena *arena, int (*visit)(const char *name, size_t size, void *context),
                    void *context)
 {
-    struct attachment *attachment = attachment_of(arena);
-    if (!attachment)
-        return -1;
-    if (!visit)
-        return fail_with(EINVAL, "the visitor is NULL");
-    return list_records(attachment_call, attachment, (struct wire_message){.op = WIRE_LIST_NAMES},
-                        visit_name, &(struct name_visit){visit, context});
+    return attachment_list(arena, WIRE_LIST_NAMES, visit, visit_name,
+                           &(struct name_visit){visit, context});
 }

@@ -127,10 +127,9 @@ void *table_insert(const struct table *table, size_t size, const void *key, size
     if (growth > budget ||
         !heap_alloc_small(table->records->heap, capacity, 1, budget - growth, &run, 1))
         return NULL;
-    if (grows) {
+    if (grows)
         rebucket(table, buckets + 1, buckets - level_of(buckets + 1) / 2);
-        BOOKS_SET(books->most_buckets, MAX(books->most_buckets, buckets + 1));
-    }
+    BOOKS_SET(books->most_buckets, MAX(books->most_buckets, books->buckets));
 
     /* Saved, since this transaction may have freed the record that was here. */
     struct entry *entry = record_at(table->records, run.offset);

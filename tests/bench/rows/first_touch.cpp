@@ -28,11 +28,27 @@ struct Memfd {
     }
 };
 
-template <class Heap> Sample allocate_and_fill(size_t size)
+// A program that says it is going to fill its buffers.
+struct SbhPopulated : Sbh {
+    static constexpr const char *name = "sbh_populate";
+    using Sbh::Sbh;
+
+    void *allocate(size_t size)
+    {
+        void *block = Sbh::allocate(size);
+        require(sbh_populate(arena, block, size) == 0, "sbh_populate");
+        return block;
+    }
+};
+
+template <class Heap> Sample allocate_and_fill(size_t size, size_t count)
 {
     Solo<Heap> solo;
-    const double time = time_of([&] { touch(std::memset(solo.heap.allocate(size), 1, size)); });
-    return {per(time / MICROSECOND, size / MiB)};
+    const double time = time_of([&] {
+        for (size_t i = 0; i < count; i++)
+            touch(std::memset(solo.heap.allocate(size), 1, size));
+    });
+    return {per(time / MICROSECOND, count * size / MiB)};
 }
 
 template <class Heap> Sample sparse_use()
@@ -44,13 +60,13 @@ template <class Heap> Sample sparse_use()
     return {weighed.bytes() / MiB};
 }
 
-Row fill_row(const std::string &name, const std::string &size_text, size_t size)
+Row fill_row(const std::string &name, const std::string &what, size_t size, size_t count = 1)
 {
     return {.name = name,
-            .title = "Allocate and fill a new " + size_text,
+            .title = "Allocate and fill " + what,
             .unit = "µs/MiB",
-            .contenders =
-                each<Sbh, Boost, Memfd>([size]<class H>() { return allocate_and_fill<H>(size); }),
+            .contenders = each<Sbh, SbhPopulated, Boost, Memfd>(
+                [size, count]<class H>() { return allocate_and_fill<H>(size, count); }),
             .targets = {{Target::FASTER, 1, {"memfd"}}},
             .rounds = size < GiB ? 5 : 3};
 }
@@ -60,9 +76,10 @@ Row fill_row(const std::string &name, const std::string &size_text, size_t size)
 Rows first_touch_rows()
 {
     return {
-        fill_row("touch-4m", "4 MiB", 4 * MiB),
-        fill_row("touch-64m", "64 MiB", 64 * MiB),
-        fill_row("touch-1g", "1 GiB", GiB),
+        fill_row("touch-4m", "a first 4 MiB", 4 * MiB),
+        fill_row("touch-64m", "a first 64 MiB", 64 * MiB),
+        fill_row("touch-1g", "a first 1 GiB", GiB),
+        fill_row("touch-series", "16 new buffers of 8 MiB in turn", 8 * MiB, 16),
         {.name = "touch-sparse",
          .title = "Memory taken by 1 GiB with one byte in each 4 MiB written",
          .unit = "MiB",
