@@ -323,8 +323,10 @@ void session_accept(int fd)
     }
     struct session *session = &sessions[index];
     if (admit(session, index, fd) != DONE) {
-        send_last_word(fd);
+        /* It never reached the store, so it must not make others wait out a rest. */
+        session->fd = -1;
         discard(session);
+        session_turn_away(fd);
         return;
     }
     session->books->attachment = 0;
