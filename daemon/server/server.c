@@ -257,5 +257,9 @@ int server_run(const struct server_options *given)
         return EXIT_FAILURE;
     }
     loop();
+    /* Their lists hang from a mapping, where a leak checker does not look. */
+    for (uint32_t index = 0; index < arena_end; index++)
+        if (arenas[index])
+            census_close(&arenas[index]->census);
     return exit_status;
 }

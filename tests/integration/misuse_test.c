@@ -5,11 +5,6 @@ enum { MISUSES = 7 };
 
 static const size_t sizes[] = {40, 5000, MIB};
 
-static uint64_t *cookie_of(void *block)
-{
-    return (uint64_t *)block - 1;
-}
-
 static void misuse_in_every_way(sbh_arena *arena, sbh_channel *channel, void *pointer)
 {
     assert_fails(sbh_free(arena, pointer), EINVAL);
@@ -116,11 +111,11 @@ TEST(misuse_aborts_on_request)
 
 static void free_with_cookie(sbh_arena *arena, void *block, uint64_t forged)
 {
-    uint64_t real = *cookie_of(block);
-    *cookie_of(block) = forged;
+    uint64_t real = cookie_read(block);
+    cookie_write(block, forged);
     assert_fails(sbh_free(arena, block), EINVAL);
-    assert_int_equal(*cookie_of(block), forged);
-    *cookie_of(block) = real;
+    assert_int_equal(cookie_read(block), forged);
+    cookie_write(block, real);
 }
 
 CHILD(forge_cookies)
@@ -130,16 +125,16 @@ CHILD(forge_cookies)
         char *block = new_block(arena, sizes[i], 1);
         void *twin = new_block(arena, sizes[i], 2);
         for (int bit = 0; bit < 64; bit++)
-            free_with_cookie(arena, block, *cookie_of(block) ^ (UINT64_C(1) << bit));
+            free_with_cookie(arena, block, cookie_read(block) ^ (UINT64_C(1) << bit));
         free_with_cookie(arena, block, 0);
-        free_with_cookie(arena, block, *cookie_of(twin));
-        free_with_cookie(arena, block + 16, *cookie_of(block));
+        free_with_cookie(arena, block, cookie_read(twin));
+        free_with_cookie(arena, block + 16, cookie_read(block));
 
         /* Under a key that is only XORed in, what differs at one block differs at any. */
-        uint64_t before = *cookie_of(twin);
+        uint64_t before = cookie_read(twin);
         assert_ptr_equal(sbh_realloc(arena, twin, sizes[i] - 1), twin);
-        if (before != *cookie_of(twin))
-            free_with_cookie(arena, block, *cookie_of(block) ^ before ^ *cookie_of(twin));
+        if (before != cookie_read(twin))
+            free_with_cookie(arena, block, cookie_read(block) ^ before ^ cookie_read(twin));
         verify_and_free(arena, block, sizes[i], 1);
     }
 }
@@ -155,7 +150,7 @@ CHILD(damage_one_of_three_cookies)
     new_block(arena, 40, 1);
     void *damaged = new_block(arena, 40, 2);
     new_block(arena, 40, 3);
-    *cookie_of(damaged) = UINT64_C(0x4141414141414141);
+    cookie_write(damaged, UINT64_C(0x4141414141414141));
     parent_send(sbh_offset(arena, damaged));
 }
 

@@ -130,7 +130,7 @@ TEST(a_revoked_address_that_became_payload_is_not_claimed)
     for (size_t i = 0; i < CACHED; i++) {
         free_block(arena, blocks[i]);
         stale[i].offset = sbh_offset(arena, blocks[i]) - COOKIE_BYTES;
-        stale[i].cookie = ((const uint64_t *)blocks[i])[-1];
+        stale[i].cookie = cookie_read(blocks[i]);
     }
     free(blocks);
     SBHCTL_OK("trim");

@@ -50,6 +50,17 @@ static inline void verify_and_free(sbh_arena *arena, const void *block, size_t s
     free_block(arena, block);
 }
 
+/* The word before a block, which AddressSanitizer is told to guard. */
+__attribute__((no_sanitize("address"))) static inline uint64_t cookie_read(const void *block)
+{
+    return ((const volatile uint64_t *)block)[-1];
+}
+
+__attribute__((no_sanitize("address"))) static inline void cookie_write(void *block, uint64_t word)
+{
+    ((volatile uint64_t *)block)[-1] = word;
+}
+
 /* A message is a block that carries a number, and whose size and contents follow from it. */
 static inline size_t message_size(uint64_t number)
 {
