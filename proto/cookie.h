@@ -99,7 +99,7 @@ ALWAYS_INLINE uint64_t seal_size(const struct view *view, uint64_t size_field)
     return size_field * view->size_key;
 }
 
-/* `fields` has no size. */
+/* Of a cookie, all the fields but the size. */
 ALWAYS_INLINE uint64_t seal_owner(const struct view *view, uint64_t fields)
 {
     return (fields * view->field_key >> TAG_SHIFT << TAG_SHIFT) + fields;
@@ -161,11 +161,16 @@ ALWAYS_INLINE uint64_t large_room_at(uint64_t block)
     return block - 3 * COOKIE_BYTES;
 }
 
+ALWAYS_INLINE uint64_t seal_room(const struct view *view, uint64_t block, uint64_t fields)
+{
+    return seal_place(view, cookie_at(block)) + seal_owner(view, fields);
+}
+
 static inline void room_store(const struct view *view, uint64_t block, struct room room)
 {
     uint64_t fields = room.capacity / LARGE_GRANULE | (uint64_t)room.alignment_shift
                                                           << ROOM_CAPACITY_BITS;
-    word_store(view, large_room_at(block), seal(view, large_room_at(block), fields));
+    word_store(view, large_room_at(block), seal_room(view, block, fields));
 }
 
 /* The capacity is 0 if the word is damaged. */
@@ -173,7 +178,7 @@ ALWAYS_INLINE struct room room_load(const struct view *view, uint64_t block)
 {
     uint64_t word = word_load(view, large_room_at(block));
     uint64_t fields = word & FIELDS_MASK;
-    if (unlikely(word != seal(view, large_room_at(block), fields)))
+    if (unlikely(word != seal_room(view, block, fields)))
         return (struct room){0};
     return (struct room){(fields & ((UINT64_C(1) << ROOM_CAPACITY_BITS) - 1)) * LARGE_GRANULE,
                          (uint32_t)(fields >> ROOM_CAPACITY_BITS)};
