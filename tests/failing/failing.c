@@ -15,8 +15,16 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-int __real_open(const char *path, int flags, int mode);
-void *__real_mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset);
+int __real_open(const char *a, int b, int c);
+void *__real_mmap(void *a, size_t b, int c, int d, int e, off_t f);
+
+/* A coverage build's runtime is wrapped too, and writes its counts after this has run. */
+static bool is_exiting;
+
+__attribute__((destructor)) static void stop_failing(void)
+{
+    is_exiting = true;
+}
 
 static struct failing *find_plan(void)
 {
@@ -35,6 +43,8 @@ static struct failing *find_plan(void)
 
 static bool is_due(const char *name, int error)
 {
+    if (is_exiting)
+        return false;
     struct failing *plan = find_plan();
     long call = plan->paused ? -1 : plan->calls++;
     if (call < plan->first || call >= plan->end)

@@ -190,7 +190,7 @@ CHILD(scribble)
         words[random_below(&random, 2 * PAGE_BYTES / 8)] = random_next(&random);
         uint64_t at = start + random_below(&random, 2 * MIB / 8) * 8;
         /* Validly sealed, in any state, and with the size that was there. */
-        uint64_t fields = fields_of(words[at / 8], random_below(&random, 8), round % 4);
+        uint64_t fields = fields_of(words[at / 8], (enum state)random_below(&random, 8), round % 4);
         words[at / 8] = round % 3 ? seal(&view, at, fields) : random_next(&random);
         if (round == 100000)
             parent_send(0);
