@@ -17,8 +17,19 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-/* Cookies lie in the red zones that AddressSanitizer is told about. */
-#define UNSANITIZED __attribute__((no_sanitize("address")))
+/* Cookies lie in the red zones that AddressSanitizer is told about. A word is also read on the
+ * chance that it still is one, and then checked, which ThreadSanitizer would take for a race with
+ * the new owner's writes. So it is told of the ordering that words give, but not of the accesses.
+ */
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define NOTE_ACQUIRE(address) __tsan_acquire(address)
+#define NOTE_RELEASE(address) __tsan_release(address)
+#else
+#define NOTE_ACQUIRE(address) ((void)0)
+#define NOTE_RELEASE(address) ((void)0)
+#endif
 
 /* Two cache lines, since processors fetch them in pairs. */
 #define APART 128
@@ -152,12 +163,15 @@ static inline bool view_has_block(const struct view *view, uint64_t offset, uint
 
 UNSANITIZED static inline uint64_t word_load(const struct view *view, uint64_t offset)
 {
-    return atomic_load((_Atomic uint64_t *)view_at(view, offset));
+    uint64_t word = atomic_load((_Atomic uint64_t *)view_at(view, offset));
+    NOTE_ACQUIRE(view_at(view, offset));
+    return word;
 }
 
 UNSANITIZED static inline void word_store(const struct view *view, uint64_t offset, uint64_t value)
 {
     fault_point();
+    NOTE_RELEASE(view_at(view, offset));
     atomic_store_explicit((_Atomic uint64_t *)view_at(view, offset), value, memory_order_release);
     fault_point();
 }
@@ -166,8 +180,10 @@ UNSANITIZED static inline bool word_swap(const struct view *view, uint64_t offse
                                          uint64_t expected, uint64_t value)
 {
     fault_point();
+    NOTE_RELEASE(view_at(view, offset));
     bool swapped =
         atomic_compare_exchange_strong((_Atomic uint64_t *)view_at(view, offset), &expected, value);
+    NOTE_ACQUIRE(view_at(view, offset));
     fault_point();
     return swapped;
 }
