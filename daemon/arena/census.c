@@ -88,7 +88,7 @@ void census_record(struct census *census, uint64_t window, struct count *count)
     struct window_census now = conclude(count);
     struct window_census *before = &census->windows[window];
     /* Comparing first leaves the pages of empty windows untouched. */
-    if (memcmp(before, &now, sizeof now) == 0)
+    if (!now.kinds && memcmp(before, &now, sizeof now) == 0)
         return;
     add_totals(&census->totals, &before->totals, UINT64_MAX);
     add_totals(&census->totals, &now.totals, 1);
