@@ -6,13 +6,6 @@
 
 enum { FEW_STEPS = 20000, MANY_STEPS = 400000, SLACK = 60, WINDOW = 64 };
 
-/* AddressSanitizer maps memory for its own record of each block. */
-#ifdef __SANITIZE_ADDRESS__
-#define TRACED "--trace=!sched_yield,mmap"
-#else
-#define TRACED "--trace=!sched_yield"
-#endif
-
 static void pairs(size_t size, uint64_t steps)
 {
     sbh_arena *arena = open_arena();
@@ -114,13 +107,17 @@ static size_t count_calls(const char *workload, int steps)
 {
     struct path self = path_format("/proc/%d/exe", getpid());
     const struct output *trace =
-        require_success(RUN("strace", "--follow-forks", "--seccomp-bpf", TRACED, self.text,
-                            workload, path_format("%d", steps).text));
+        require_success(RUN("strace", "--follow-forks", "--seccomp-bpf", "--trace=!sched_yield",
+                            self.text, workload, path_format("%d", steps).text));
     return count_occurrences(trace->err, " = ");
 }
 
 TEST(system_calls_do_not_grow_with_the_steps)
 {
+#ifdef __SANITIZE_ADDRESS__
+    print_message("AddressSanitizer turns the fast path off\n");
+    skip();
+#endif
     const struct workload *workload = workloads;
     for (; workload < workloads + COUNT_OF(workloads); workload++) {
         size_t few = count_calls(workload->name, FEW_STEPS);
