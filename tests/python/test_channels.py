@@ -132,6 +132,10 @@ def test_threads_share_a_channel(channel):
     ["channel.receive()", "next(channel)", "while True: channel.send(b'')", "lookup('x', None)"],
 )
 def test_ctrl_c_ends_a_wait(arena, channel, wait):
+    # Filled beforehand, since the child also sleeps while the daemon leases it its first block.
+    if "send" in wait:
+        channel.send(b"")
+        channel.send(b"")
     code = f"""if True:
         import signal, sbh
         signal.signal(signal.SIGINT, signal.default_int_handler)
