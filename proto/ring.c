@@ -6,6 +6,7 @@
 #define LAP_BITS 28
 #define LAP_MASK ((UINT64_C(1) << LAP_BITS) - 1)
 #define TRIES 64
+#define SLOTS_A_LINE 8
 #define PREFETCH_AHEAD 12
 
 static uint32_t shift_for(uint64_t capacity)
@@ -173,6 +174,8 @@ enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender
     const struct view *view = ring->view;
     for (int tries = 0; tries < TRIES; tries++) {
         uint64_t position = word_load(view, tail_at(ring));
+        if (position % SLOTS_A_LINE == 0)
+            prefetch_to_write(view_at(view, slot_at(ring, position + UINT64_C(2) * SLOTS_A_LINE)));
         uint64_t slot = word_load(view, slot_at(ring, position));
         enum slot_state state = slot_state(ring, position, slot);
         if (unlikely(state == SLOT_FILLED)) {

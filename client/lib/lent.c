@@ -33,6 +33,13 @@ static enum whereabouts recall(struct cache *cache, struct size_class class, uin
     return is_home || cookie_lessee(cookie) != actor->id ? FORGOTTEN : STILL_OUT;
 }
 
+/* The payload may start on the next line, which a send's swap would then have to wait for. */
+static void prefetch_block(const struct view *view, uint64_t block)
+{
+    prefetch_to_write(view_at(view, cookie_at(block)));
+    prefetch_to_write(view_at(view, block));
+}
+
 static void append(struct entries *list, uint64_t entry)
 {
     list->first += entries_count(list) >= LISTED_MAX;
@@ -55,9 +62,9 @@ static bool harvest(struct cache *cache, struct size_class class, struct bin *bi
          */
         for (fetched = MAX(fetched, next); found && fetched < MIN(next + PREFETCH_AHEAD, lent->end);
              fetched++)
-            prefetch_to_write(view_at(view, cookie_at(entry_block(lent->items[fetched]))));
+            prefetch_block(view, entry_block(lent->items[fetched]));
         if (next == lent->first)
-            prefetch_to_write(view_at(view, cookie_at(entry_block(lent->items[next]))));
+            prefetch_block(view, entry_block(lent->items[next]));
         enum whereabouts where = recall(cache, class, lent->items[next]);
         if (where == STILL_OUT)
             continue;

@@ -11,7 +11,7 @@
 /* Looking at a line takes it from the peer that is writing it. So in a stream, the side that is
  * ahead keeps off for long enough to find a batch when it looks again. */
 #define KEEP_OFF_NS_A_SLOT 16
-#define KEEP_OFF_MAX_NS 1000
+#define KEEP_OFF_MAX_NS 3000
 
 struct wait {
     enum ring_side side;
