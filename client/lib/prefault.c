@@ -12,7 +12,7 @@
 #define WORTH_A_CALL (4 * PAGE_BYTES)
 #define WORTH_ASKING (16 * MIB)               /* which pages are there, before clearing */
 #define SMALL_PAGES_TIME (1200 * MICROSECOND) /* for a huge page's worth, roughly */
-#define LOSS_ALLOWED (128 * MILLISECOND)
+#define LOSS_ALLOWED (8 * MILLISECOND)
 #define PASSED_OVER_BETWEEN_TRIES 64
 #define SAMPLES 8
 #define PAGES_ASKED 1024
