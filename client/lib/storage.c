@@ -1,6 +1,4 @@
 /* Storages: a head block, which users hold, and a chain of chunks that are its parts. */
-#include <inttypes.h>
-
 #include "client/lib/allocate.h"
 #include "client/lib/debug.h"
 #include "client/lib/holding.h"
@@ -31,6 +29,18 @@ static bool is_storage(sbh_arena *arena, const sbh_storage *storage)
     return block_of_pointer(arena, storage, &info) && info.kind == WRAPPER_STORAGE;
 }
 
+/* For calls that only read. They never ask the daemon, so a forked child does not join. */
+static int check_readable(sbh_arena *arena, const sbh_storage *storage)
+{
+    if (!arena)
+        return fail_no_arena();
+    const struct attachment *attachment = arena->attachment;
+    if (attachment && is_destroyed(attachment))
+        return fail_destroyed(arena);
+    return is_storage(arena, storage) ? 0 : fail_not_storage();
+}
+
+/* For calls that change it. */
 static struct cache *enter(sbh_arena *arena, const sbh_storage *storage)
 {
     struct cache *cache = cache_of(arena);
@@ -97,7 +107,8 @@ static uint64_t add_chunk(struct cache *cache, sbh_storage *storage, uint64_t li
     lent_note(cache, chunk, word_load(view, cookie_at(chunk)));
     annotate_clear(arena, chunk, size);
     /* A storage that has filled one chunk is likely to fill the next. */
-    if (allocation.is_zeroed && storage->current && size == round_up(storage->chunk_size, 8))
+    if (allocation.is_zeroed && storage->current &&
+        size == round_up(storage->chunk_size, STORAGE_ALIGNMENT))
         prefault_range(view, chunk, MIN(size, storage->wrapper.size));
 
     uint64_t old = word_load(view, link);
@@ -165,7 +176,8 @@ __attribute__((noinline)) static void *allocate_slowly(sbh_arena *arena, sbh_sto
 /* An empty or freed storage has no room, so the slow path sees every first allocation. */
 ALWAYS_INLINE void *bump(sbh_arena *arena, sbh_storage *storage, uint64_t alignment, uint64_t size)
 {
-    if (likely(arena && arena->is_writable &&
+    const struct attachment *attachment = likely(arena) ? arena->attachment : NULL;
+    if (likely(attachment && !is_destroyed(attachment) && arena->is_writable &&
                view_may_hold(&arena->view, offset_in(arena, storage)) &&
                storage->wrapper.kind == WRAPPER_STORAGE)) {
         uint64_t start =
@@ -194,10 +206,9 @@ void *sbh_storage_aligned_alloc(sbh_arena *arena, sbh_storage *storage, size_t a
 sbh_mark sbh_storage_mark(sbh_arena *arena, const sbh_storage *storage)
 {
     LIBRARY_SCOPE(arena);
-    if (arena && is_storage(arena, storage))
-        return (sbh_mark){storage->current, storage->top};
-    fail_not_storage();
-    return (sbh_mark){UINT64_MAX, UINT64_MAX};
+    if (check_readable(arena, storage) < 0)
+        return (sbh_mark){UINT64_MAX, UINT64_MAX};
+    return (sbh_mark){storage->current, storage->top};
 }
 
 static bool is_behind_top(sbh_arena *arena, const sbh_storage *storage, sbh_mark mark)
@@ -238,8 +249,8 @@ int sbh_storage_clear(sbh_arena *arena, sbh_storage *storage)
 void *sbh_storage_first(sbh_arena *arena, const sbh_storage *storage)
 {
     LIBRARY_SCOPE(arena);
-    if (!arena || !is_storage(arena, storage))
-        return fail_not_storage(), NULL;
+    if (check_readable(arena, storage) < 0)
+        return NULL;
     if (!storage->first)
         return fail_with(ENOENT, "the storage is empty"), NULL;
     for (uint64_t chunk = storage->chunks; arena->is_annotated && is_chunk(arena, storage, chunk);

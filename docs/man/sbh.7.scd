@@ -84,7 +84,8 @@ calls, and these are common to all that reach an arena:
 	life for 5 s. Memory stays valid. *sbh_free*(3) never needs the daemon.
 
 *EIDRM*
-	The arena was destroyed by force. Its memory stays until it is closed.
+	The arena was destroyed by force. Its memory stays until it is closed, and
+	*sbh_offset*(3) and *sbh_pointer*(3) still work.
 
 *EINVAL*
 	The arena or channel is NULL, a flag is not one of this call's, or the call
@@ -167,21 +168,16 @@ Memory limits count committed pages and the daemon's books, and are charged to
 the arena's owner. *sbhd.conf*(5) sets them. The daemon takes back idle caches
 before it refuses an allocation.
 
-[[ *Memory*
+[[ *Memory of*
 :< *Default*
-:[ *At most*
 |  An arena (*limit*)
-:  half the RAM or 30 GiB, whichever is less
-:  256 GiB
+:  the lesser of half the RAM and 30 GiB
 |  An attachment (*client_limit*)
-:  none
-:  
+:  no limit
 |  A user (*user_limit*)
 :  half the RAM
-:  
 |  All (*total_limit*)
-:  3/4 of the RAM
-:  
+:  three quarters of the RAM
 
 Each attachment reserves addresses for twice the arena's first limit, or twice
 the default if that is more. They count against *RLIMIT_AS*, and a live arena's
@@ -218,6 +214,8 @@ bound their sum, and one user may have three quarters of it.
 
 [[ *Other*
 :< *Limit*
+|  An arena's *limit*
+:  256 GiB
 |  A block
 :  the arena's limit, less its books
 |  Alignment
@@ -227,11 +225,11 @@ bound their sum, and one user may have three quarters of it.
 |  Names in an arena
 :  10,000,000
 |  A channel's capacity
-:  16,777,216; 64 by default
+:  16,777,216
 |  Descriptors of one channel
 :  256
 |  An arena's name
-:  1 to 64 of A-Z a-z 0-9 . \_ -
+:  1 to 64 ASCII letters, digits, dots, hyphens and underscores
 |  A block's or channel's name
 :  1 to 255 bytes, any but NUL
 |  A socket's path

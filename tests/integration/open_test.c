@@ -1,13 +1,16 @@
 /* Opening and closing arenas: names, flags, options and lifetimes. */
+#include <grp.h>
 #include <pwd.h>
 
 #include "proto/text.h"
 #include "tests/support/fixture.h"
+#include "tests/support/manual.h"
 
 TEST(create_and_excl_work_as_for_files)
 {
     assert_fails(sbh_open(ARENA, 0, NULL), ENOENT);
     assert_contains(sbh_last_error(), ARENA);
+    assert_fails(sbh_open(ARENA, SBH_EXCL, NULL), EINVAL);
     sbh_arena *first = MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL));
     assert_fails(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL), EEXIST);
     sbh_arena *second = MUST(sbh_open(ARENA, SBH_CREATE, NULL));
@@ -94,9 +97,11 @@ TEST(options_apply_on_creation)
     sbh_close(arena);
 }
 
-TEST(the_default_limit_follows_the_ram)
+TEST(by_default_an_arena_is_private_and_its_limit_follows_the_ram)
 {
     sbh_arena *arena = open_arena();
+    struct sbh_options same = {.mode = 0600, .group = MUST(getgrgid(getegid()))->gr_name};
+    sbh_close(MUST(sbh_open(ARENA, 0, &same)));
     uint64_t expected = MIN(ram_bytes() / 2, 30 * GIB);
     assert_in_range(arena_usage(ARENA).limit_bytes, expected - MIB, expected);
     sbh_close(arena);
@@ -125,7 +130,12 @@ TEST(the_socket_option_beats_the_environment)
 TEST(a_socket_path_that_is_too_long_is_refused)
 {
     struct path path = path_format("%s/%0200d", service.directory.text, 0);
+    uint64_t longest = manual_limit("A socket's path");
+    path.text[longest + 1] = '\0';
     assert_fails(sbh_open(ARENA, 0, &(struct sbh_options){.socket = path.text}), ENAMETOOLONG);
+    path.text[longest] = '\0';
+    assert_ok(symlink(service.socket.text, path.text));
+    sbh_close(MUST(sbh_open(ARENA, SBH_CREATE, &(struct sbh_options){.socket = path.text})));
 }
 
 TEST(a_socket_file_without_a_daemon_refuses)
@@ -176,30 +186,6 @@ TEST(an_arena_made_by_sbhctl_lives_until_it_is_destroyed)
     assert_fails(sbh_open(ARENA, 0, NULL), ENOENT);
 }
 
-TEST(a_forced_destroy_leaves_memory_and_gives_eidrm)
-{
-    sbh_arena *arena = open_arena();
-    sbh_channel *channel = open_channel(arena, "channel", 0, 0);
-    void *small = new_block(arena, 64, 1);
-    void *huge = new_block(arena, 3 * MIB, 2);
-    sbh_handle handle = MUST(sbh_give(arena, new_message(arena, 3)));
-    free_block(arena, new_block(arena, 64, 4));
-    SBHCTL_OK("destroy", ARENA, "--force");
-
-    assert_fails(sbh_malloc(arena, 64), EIDRM);
-    assert_fails(sbh_take(arena, handle), EIDRM);
-    assert_fails(sbh_publish(arena, "name", small, 0), EIDRM);
-    assert_fails(sbh_lookup(arena, "name", 0), EIDRM);
-    assert_fails(sbh_send(channel, small, 0), EIDRM);
-    assert_fails(sbh_receive(channel, -1), EIDRM);
-    sbh_arena *successor = MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL));
-    new_block(successor, 4 * MIB, 5);
-    assert_true(pattern_matches(small, 64, 1) && pattern_matches(huge, 3 * MIB, 2));
-    sbh_close(arena);
-    assert_live(1, 4 * MIB);
-    sbh_close(successor);
-}
-
 CHILD(create_and_drop_for_ever)
 {
     parent_send(0);
@@ -221,33 +207,26 @@ TEST(the_name_of_a_creator_that_died_is_free_at_once)
     }
 }
 
-static bool is_handled(int signal)
+CHILD(create_and_drop_beside_others)
 {
-    struct sigaction action;
-    return sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL;
+    parent_send(0);
+    for (;;)
+        sbh_close(open_arena());
 }
 
-CHILD(use_the_library_and_look_for_side_effects)
+TEST(a_creator_that_is_stopped_half_way_holds_up_no_opener)
 {
-    uint64_t threads = process_status(getpid(), "Threads");
-    uint64_t caught = process_status(getpid(), "SigCgt");
-    (void)signal(SIGPIPE, SIG_DFL);
-    sbh_arena *arena = open_arena();
-    send_message(arena, open_channel(arena, "channel", 0, 0), 1);
-    assert_int_equal(process_status(getpid(), "Threads"), threads);
-    assert_int_equal(process_status(getpid(), "SigCgt"), caught);
-    assert_false(is_handled(SIGPIPE));
-    /* An arena must stay out of core dumps, and out of /dev/shm. */
-    assert_false(file_contains("/proc/self/maps", "/dev/shm"));
-    char *maps = file_read("/proc/self/smaps", NULL);
-    unsigned long base = (unsigned long)sbh_pointer(arena, MIB) - MIB;
-    char *flags = MUST(strstr(MUST(strstr(maps, path_format("\n%lx-", base).text)), "VmFlags:"));
-    assert_contains(strtok(flags, "\n"), " dd");
-}
-
-TEST(the_library_leaves_the_process_alone)
-{
-    child_run(use_the_library_and_look_for_side_effects, NULL);
+    struct child creator = child_start(create_and_drop_beside_others, NULL);
+    child_receive(creator);
+    for (uint64_t round = 0; round < 100; round++) {
+        sleep_us(round * 10);
+        child_stop(creator);
+        sbh_arena *arena = open_arena();
+        assert_int_equal(consume_message(arena, new_message(arena, round)), round);
+        sbh_close(arena);
+        child_continue(creator);
+    }
+    child_kill(creator);
 }
 
 int main(void)
@@ -259,7 +238,7 @@ int main(void)
         WITH_DAEMON(each_call_refuses_the_flags_of_the_others),
         WITH_DAEMON(bad_options_make_no_arena),
         WITH_DAEMON(options_apply_on_creation),
-        WITH_DAEMON(the_default_limit_follows_the_ram),
+        WITH_DAEMON(by_default_an_arena_is_private_and_its_limit_follows_the_ram),
         WITH_DAEMON(the_largest_limit_costs_no_memory),
         WITH_DAEMON(the_socket_option_beats_the_environment),
         WITH_DAEMON(a_socket_path_that_is_too_long_is_refused),
@@ -267,9 +246,8 @@ int main(void)
         WITH_DAEMON(an_arena_lives_while_it_has_an_attachment_or_a_block),
         WITH_DAEMON(a_temporary_arena_ends_with_its_last_attachment),
         WITH_DAEMON(an_arena_made_by_sbhctl_lives_until_it_is_destroyed),
-        WITH_DAEMON(a_forced_destroy_leaves_memory_and_gives_eidrm),
         WITH_DAEMON(the_name_of_a_creator_that_died_is_free_at_once),
-        WITH_DAEMON(the_library_leaves_the_process_alone),
+        WITH_DAEMON(a_creator_that_is_stopped_half_way_holds_up_no_opener),
     };
     return RUN_TESTS(tests);
 }

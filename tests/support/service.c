@@ -10,12 +10,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tests/support/child.h"
 #include "tests/support/command.h"
 #include "tests/support/require.h"
 #include "tests/support/sockets.h"
 
-enum { LOG_TAIL_BYTES = 8192 };
+enum { LOG_TAIL_BYTES = 8192, DESCRIPTORS_SEARCHED = 64 };
 
 static _Noreturn void become_service(const struct service *service, const char *program)
 {
@@ -74,6 +73,11 @@ pid_t service_pid(const struct service *service)
     return service->supervision ? service->supervision->pid : service->process;
 }
 
+struct child service_process(const struct service *service)
+{
+    return (struct child){.pid = service_pid(service), .link = -1};
+}
+
 void service_write_config(const struct service *service, const char *text)
 {
     file_write(service->config.text, text, strlen(text));
@@ -84,7 +88,7 @@ void service_reload(const struct service *service, const char *text)
     service_write_config(service, text);
     REQUIRE(kill(service_pid(service), SIGHUP) == 0);
     /* The signal has woken it, so it sleeps again only after the reload. */
-    child_wait_asleep((struct child){.pid = service_pid(service)});
+    child_wait_asleep(service_process(service));
 }
 
 void service_show_log(const struct service *service)
@@ -137,6 +141,17 @@ void service_restart(struct service *service, int signal)
         FAIL("the daemon had ended with status %d", status);
     }
     service_resume(service);
+}
+
+int service_open_stored(const struct service *service, const char *label)
+{
+    for (int fd = 0; fd < DESCRIPTORS_SEARCHED; fd++) {
+        struct path link = path_format("/proc/%d/fd/%d", service->process, fd);
+        char target[128] = {0};
+        if (readlink(link.text, target, sizeof target - 1) > 0 && strstr(target, label))
+            return open(link.text, O_RDWR | O_CLOEXEC);
+    }
+    FAIL("the store has no %s", label);
 }
 
 void service_plan_fault(struct service *service, unsigned later, long step)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "tests/support/child.h"
 #include "tests/support/files.h"
 #include "tests/support/supervisor.h"
 
@@ -27,6 +28,10 @@ void service_start(struct service *service, struct service_options options);
 int service_stop(struct service *service);
 
 pid_t service_pid(const struct service *service);
+
+/* The daemon, for child_stop, child_continue and child_wait_asleep. */
+struct child service_process(const struct service *service);
+
 void service_write_config(const struct service *service, const char *text);
 
 /* Rewrites the file, sends SIGHUP and returns once the daemon has acted on it. */
@@ -42,6 +47,9 @@ int service_kill(struct service *service, int signal);
 /* Lets the daemon come back, and waits until it is ready. */
 void service_resume(struct service *service);
 void service_restart(struct service *service, int signal);
+
+/* Opens the first memfd in the store whose name contains `label`. */
+int service_open_stored(const struct service *service, const char *label);
 
 /* While the daemon is away: has sbhd-faults kill itself at a crash point, in the next start
  * (`later` = 0) or one after it. */
