@@ -46,7 +46,8 @@ there, so that a receiver can find it.
 # RETURN VALUE
 
 The calls that return a pointer fail with NULL, and those that return int with -1.
-*sbh_storage_mark*() fails with a mark that every rewind refuses.
+*sbh_storage_mark*() fails with a mark that every rewind refuses, and sets _errno_
+only then.
 
 # ERRORS
 

@@ -1,11 +1,12 @@
 import array
 import errno
 import io
+import resource
 
 import numpy as np
 import pytest
 import sbh
-from support import eventually, live_blocks, usage
+from support import eventually, live_blocks, sbhctl, usage
 
 
 def test_block_is_a_buffer(arena):
@@ -79,6 +80,32 @@ def test_resize(arena):
     assert error.value.errno == errno.EBUSY
     block.resize(0)
     assert block.held and block[:] == b"" and live_blocks(arena) == 1
+
+
+def page_faults_in_filling(array):
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    array.fill(1)
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
+def test_populate_takes_the_page_faults_and_changes_no_byte(arena):
+    array = arena.zeros(8 << 20, "u1")
+    array[0] = 7
+    arena.populate(array)
+    assert array[0] == 7
+    assert page_faults_in_filling(array) < array.size // resource.getpagesize() // 4
+
+
+def test_populate_takes_any_contiguous_buffer_of_the_arena(arena):
+    block = arena.alloc(100)
+    for buffer in (block, arena.empty(0), arena.empty((3, 4), "M8[s]").T):
+        arena.populate(buffer)
+    block.resize(200)  # it has left no view behind
+    with pytest.raises(ValueError, match="contiguous"):
+        arena.populate(arena.empty(10)[::2])
+    with pytest.raises(OSError) as error:
+        arena.populate(b"elsewhere")
+    assert error.value.errno == errno.EINVAL
 
 
 def test_block_of_another_attachment_is_refused(name, arena):
@@ -193,3 +220,14 @@ def test_plain_block_is_no_storage():
         with pytest.raises(OSError, match="storage"):
             sbh.Storage(block)
         assert block.held
+
+
+def test_storage_of_a_destroyed_arena_raises():
+    with sbh.Arena("doomed", create=True) as arena:
+        storage = arena.storage()
+        storage.alloc(8)
+        sbhctl("destroy", "doomed", "--force")
+        for action in (storage.mark, storage.first, storage.clear, lambda: storage.alloc(8)):
+            with pytest.raises(OSError) as error:
+                action()
+            assert error.value.errno == errno.EIDRM

@@ -138,6 +138,8 @@ static PyMethodDef methods[] = {
     UNARY_METHOD("copy", py_item_copy, "item",
                  "Copy an array into the arena as an array, or other bytes as a Block."),
     FAST_METHOD("storage", py_arena_storage, "block_size=0", "Return a new Storage."),
+    UNARY_METHOD("populate", py_arena_populate, "buffer",
+                 "Fault in the pages of a block or array that is about to be filled."),
     UNARY_METHOD("offset", py_arena_offset, "buffer",
                  "Return where a buffer begins in the arena, or 0 if it is outside."),
     UNARY_METHOD("give", py_arena_give, "item", "Turn an item into a handle for take()."),

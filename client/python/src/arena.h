@@ -10,6 +10,7 @@ PyObject *py_arena_alloc(Arena *self, FAST_PARAMETERS);
 PyObject *py_arena_empty(Arena *self, FAST_PARAMETERS);
 PyObject *py_arena_zeros(Arena *self, FAST_PARAMETERS);
 PyObject *py_arena_storage(Arena *self, FAST_PARAMETERS);
+PyObject *py_arena_populate(Arena *self, PyObject *object);
 PyObject *py_arena_offset(Arena *self, PyObject *object);
 
 PyObject *py_arena_give(Arena *self, PyObject *item);

@@ -50,6 +50,27 @@ PyObject *py_arena_storage(Arena *self, FAST_PARAMETERS)
     return (PyObject *)py_hold_wrap(&StorageType, self, storage);
 }
 
+static PyObject *populate(Arena *self, const Py_buffer *buffer)
+{
+    if (!PyBuffer_IsContiguous(buffer, 'A'))
+        return raise_error(PyExc_ValueError, "only a contiguous buffer can be populated");
+    size_t size = (size_t)buffer->len;
+    struct call call = py_call_begin(self, NULL, is_slow_size(size));
+    int result = sbh_populate(self->handle, buffer->buf, size);
+    py_call_end(call);
+    return none_or_library_error(result);
+}
+
+PyObject *py_arena_populate(Arena *self, PyObject *object)
+{
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(object, &buffer, PyBUF_STRIDES) < 0)
+        return NULL;
+    PyObject *result = py_arena_check_open(self) ? populate(self, &buffer) : NULL;
+    PyBuffer_Release(&buffer);
+    return result;
+}
+
 PyObject *py_arena_offset(Arena *self, PyObject *object)
 {
     Py_buffer buffer;

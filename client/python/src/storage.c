@@ -63,7 +63,10 @@ static PyObject *mark_method(Hold *self, PyObject *Py_UNUSED(ignored))
 {
     if (!py_hold_check_own(self))
         return NULL;
+    errno = 0;
     sbh_mark mark = sbh_storage_mark(self->arena->handle, storage_of(self));
+    if (errno)
+        return raise_library_error();
     return PyBytes_FromStringAndSize((const char *)&mark, sizeof mark);
 }
 
