@@ -1,3 +1,5 @@
+add_cmocka_test(manual_limits_test.c docs sbhd-core)
+
 # The examples are compiled as a user would, which rules sanitizers out.
 if(SBH_SANITIZE OR CMAKE_CROSSCOMPILING)
     return()

@@ -24,7 +24,7 @@ static void assert_opens(int flags, bool allowed)
 {
     if (!allowed) {
         assert_fails(sbh_open(owned, flags, NULL), EACCES);
-        assert_contains(sbh_last_error(), ARENA);
+        assert_contains(sbh_last_error(), ARENA "', which has mode 0");
         return;
     }
     sbh_arena *arena = MUST(sbh_open(owned, flags, NULL));
@@ -59,6 +59,14 @@ TEST(the_mode_decides_for_owner_group_and_others)
     }
 }
 
+TEST(a_new_group_takes_the_rights_of_the_old_one)
+{
+    create_with_mode("660");
+    SBHCTL_OK("set", owned, "--group", QUOTED(STRANGER_UID));
+    child_run_as(STRANGER_UID, expect_access, &(enum access){WRITE});
+    child_run_as(MEMBER_UID, expect_access, &(enum access){NONE});
+}
+
 CHILD(create_by_default)
 {
     publish_message(open_arena(), "secret", getuid() == OWNER_UID, 0);
@@ -79,14 +87,19 @@ CHILD(try_to_plant)
     assert_int_equal(SBHCTL("create", owned)->status, 1);
     assert_int_equal(SBHCTL("put", owned, "name")->status, 1);
     struct sbh_options foreign_group = {.mode = 0660, .group = QUOTED(TEAM_GID)};
-    assert_null(sbh_open(ARENA, SBH_CREATE, &foreign_group));
+    assert_fails(sbh_open(ARENA, SBH_CREATE, &foreign_group), EACCES);
 }
 
-TEST(nobody_plants_an_arena_under_the_name_or_group_of_another)
+TEST(only_root_creates_an_arena_under_the_name_or_group_of_another)
 {
     skip_unless_root();
     child_run_as(STRANGER_UID, try_to_plant, NULL);
     assert_false(arena_is_listed(ARENA));
+
+    sbh_arena *arena = MUST(sbh_open(owned, SBH_CREATE, NULL));
+    publish_message(arena, "secret", 1, 0);
+    sbh_close(arena);
+    child_run_as(OWNER_UID, expect_access, &(enum access){WRITE});
 }
 
 CHILD(try_to_learn)
@@ -201,8 +214,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(the_mode_decides_for_owner_group_and_others),
+        WITH_DAEMON(a_new_group_takes_the_rights_of_the_old_one),
         WITH_DAEMON(an_arena_is_private_by_default_and_each_user_has_their_own_names),
-        WITH_DAEMON(nobody_plants_an_arena_under_the_name_or_group_of_another),
+        WITH_DAEMON(only_root_creates_an_arena_under_the_name_or_group_of_another),
         WITH_DAEMON(a_stranger_learns_nothing_of_contents_or_use),
         WITH_DAEMON(only_the_owner_changes_or_destroys),
         WITH_SUPERVISOR(a_new_mode_binds_only_later_opens_and_survives_a_restart),

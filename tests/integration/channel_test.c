@@ -37,6 +37,7 @@ TEST(opening_checks_existence_and_capacity)
 {
     sbh_arena *arena = open_limited(64 * MIB);
     assert_fails(sbh_channel_open(arena, "channel", 0, 0), ENOENT);
+    assert_fails(sbh_channel_open(arena, "channel", 0, SBH_EXCL), EINVAL);
     assert_fails(sbh_channel_open(arena, "channel", SIZE_MAX, SBH_CREATE), EINVAL);
     assert_fails(sbh_channel_open(arena, "channel", 4 * GIB + 5, SBH_CREATE), EINVAL);
     open_channel(arena, "channel", 5, 0);
@@ -187,6 +188,25 @@ TEST(a_send_under_eof_fails_once_every_receiver_has_left)
     sbh_close(arena);
 }
 
+CHILD(open_to_receive)
+{
+    open_channel(open_arena(), "channel", 0, SBH_RECEIVE);
+    parent_send(0);
+    wait_to_be_killed();
+}
+
+TEST(a_receiver_that_dies_has_left_too)
+{
+    struct child receiver = child_start(open_to_receive, NULL);
+    child_receive(receiver);
+    sbh_arena *arena = open_arena();
+    sbh_channel *sender = open_channel(arena, "channel", 0, SBH_SEND | SBH_EOF);
+    fill(arena, sender);
+    child_kill(receiver);
+    assert_fails(sbh_send(sender, new_message(arena, 1), DEADLINE_MS), EPIPE);
+    sbh_close(arena);
+}
+
 enum { SENDERS = 3, RECEIVERS = 3, EACH = 20000 };
 
 CHILD(send_a_numbered_series)
@@ -249,6 +269,7 @@ int main(void)
         WITH_DAEMON(eof_tells_a_crash_and_a_new_sender_starts_afresh),
         WITH_DAEMON(eof_reaches_a_receiver_that_comes_late),
         WITH_DAEMON(a_send_under_eof_fails_once_every_receiver_has_left),
+        WITH_DAEMON(a_receiver_that_dies_has_left_too),
         WITH_DAEMON(many_senders_and_receivers_get_each_block_once_and_in_order),
     };
     return RUN_TESTS(tests);

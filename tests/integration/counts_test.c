@@ -1,11 +1,13 @@
 /* Limits on counts, and one user at every limit at once. */
 #include <sys/resource.h>
 
+#include "daemon/books/format.h"
 #include "tests/support/fixture.h"
+#include "tests/support/manual.h"
 #include "tests/support/sockets.h"
 #include "tests/support/users.h"
 
-enum { ARENAS_MAX = 256, ATTACHMENTS_MAX = 4000, CONNECTIONS = 6000, DESCRIPTORS_NEEDED = 17500 };
+enum { USER_ARENAS = 256, ATTACHMENTS = 4000, CONNECTIONS = 6000, DESCRIPTORS_NEEDED = 17500 };
 
 #define SMALL_ARENA (&(struct sbh_options){.limit = 4 * MIB})
 
@@ -29,12 +31,12 @@ static sbh_arena *create_numbered(int number)
 CHILD(create_all_arenas)
 {
     sbh_arena *last = NULL;
-    for (int number = 0; number < ARENAS_MAX; number++)
+    for (int number = 0; number < USER_ARENAS; number++)
         last = MUST(create_numbered(number));
-    assert_fails(create_numbered(ARENAS_MAX), ENOMEM);
+    assert_fails(create_numbered(USER_ARENAS), ENOMEM);
     assert_contains(sbh_last_error(), "256");
     sbh_close(last);
-    MUST(create_numbered(ARENAS_MAX));
+    MUST(create_numbered(USER_ARENAS));
 }
 
 TEST(a_user_has_256_arenas)
@@ -88,29 +90,29 @@ TEST(there_are_4000_attachments_and_one_user_cannot_take_the_last_quarter)
     skip_unless_root();
     raise_descriptor_limit_or_skip();
     struct child first = child_start_as(OWNER_UID, attach_until_refused, NULL);
-    assert_int_equal(await_result(first), ATTACHMENTS_MAX * 3 / 4);
+    assert_int_equal(await_result(first), ATTACHMENTS * 3 / 4);
     struct child second = child_start_as(MEMBER_UID, attach_until_refused, NULL);
-    assert_int_equal(await_result(second), ATTACHMENTS_MAX / 4);
+    assert_int_equal(await_result(second), ATTACHMENTS / 4);
     service_restart(&service, SIGKILL);
-    assert_int_equal(arena_usage("arena-0").clients % (ATTACHMENTS_MAX / 4), 0);
+    assert_int_equal(arena_usage("arena-0").clients % (ATTACHMENTS / 4), 0);
     child_kill(second);
     child_run_as(STRANGER_UID, attach_and_allocate, NULL);
 }
 
 CHILD(take_everything)
 {
-    static sbh_arena *arenas[ARENAS_MAX];
-    for (int number = 0; number < ARENAS_MAX; number++)
+    static sbh_arena *arenas[USER_ARENAS];
+    for (int number = 0; number < USER_ARENAS; number++)
         arenas[number] = MUST(create_numbered(number));
     attach_all();
     for (int number = 0;; number++) {
         sbh_channel *channel =
-            sbh_channel_open(arenas[number % ARENAS_MAX], "channel", 1, SBH_CREATE);
+            sbh_channel_open(arenas[number % USER_ARENAS], "channel", 1, SBH_CREATE);
         if (!channel || sbh_channel_fd(channel) < 0)
             break;
         show_progress((uint64_t)number);
     }
-    for (int number = 0; number < ARENAS_MAX; number++)
+    for (int number = 0; number < USER_ARENAS; number++)
         while (sbh_malloc(arenas[number], 500 * KIB))
             continue;
     assert_contains(sbh_last_error(), "user_limit");
@@ -139,6 +141,83 @@ TEST(one_user_at_every_limit_does_not_stop_another)
     child_run_as(STRANGER_UID, attach_and_allocate, NULL);
 }
 
+/* Has the daemon restart with books that count this many names, and hold none. */
+static void pretend_to_have_names(uint32_t count)
+{
+    service_kill(&service, SIGTERM);
+    int books = service_open_stored(&service, "sbh-books");
+    off_t place = offsetof(struct arena_books, tables[TABLE_NAMES].count);
+    assert_int_equal(pwrite(books, &count, sizeof count, place), sizeof count);
+    close(books);
+    service_resume(&service);
+}
+
+/* Publishing them all takes minutes, so only $SBH_TEST_FULL_SIZE does. Otherwise the daemon's
+ * count starts just short of the limit. */
+TEST(an_arena_has_10_million_names)
+{
+    const uint32_t limit = 10000000;
+    assert_int_equal(manual_limit("Names in an arena"), limit);
+    sbh_arena *arena = open_limited(2 * GIB);
+    void *block = new_message(arena, 1);
+    uint32_t first = getenv("SBH_TEST_FULL_SIZE") ? 0 : limit - 100;
+    pretend_to_have_names(first);
+    for (uint32_t number = first; number < limit; number++) {
+        alarm(TEST_SECONDS_MAX);
+        assert_ok(sbh_publish(arena, path_format("%u", number).text, block, 0));
+    }
+    assert_fails(sbh_publish(arena, "one more", block, 0), ENOMEM);
+    assert_contains(sbh_last_error(), "10000000 names");
+
+    struct path oldest = path_format("%u", first);
+    publish_message(arena, oldest.text, 2, SBH_REPLACE);
+    assert_int_equal(lookup_message(arena, oldest.text), 2);
+    assert_ok(sbh_unlink(arena, oldest.text));
+    assert_ok(sbh_publish(arena, "one more", block, 0));
+    SBHCTL_OK("destroy", ARENA, "--force");
+    sbh_close(arena);
+}
+
+TEST(a_block_has_about_a_million_holds)
+{
+    sbh_arena *arena = open_arena();
+    void *block = new_message(arena, 1);
+    uint64_t holds = 1;
+    while (sbh_retain(arena, block) == 0)
+        holds++;
+    assert_int_equal(errno, ENOMEM);
+    assert_int_equal(holds, manual_limit("Holds on a block"));
+    free_block(arena, block);
+    assert_ok(sbh_retain(arena, block));
+    sbh_close(arena);
+}
+
+TEST(a_channel_has_a_largest_capacity)
+{
+    sbh_arena *arena = open_arena();
+    uint64_t capacity = manual_limit("A channel's capacity");
+    assert_fails(sbh_channel_open(arena, "channel", capacity + 1, SBH_CREATE), EINVAL);
+    sbh_channel *channel = open_channel(arena, "channel", capacity, 0);
+    send_message(arena, channel, 1);
+    assert_int_equal(receive_message(arena, channel), 1);
+    sbh_close(arena);
+}
+
+TEST(a_channel_has_256_descriptors)
+{
+    sbh_arena *arena = open_arena();
+    sbh_channel *last = NULL;
+    for (uint64_t left = manual_limit("Descriptors of one channel"); left > 0; left--) {
+        last = open_channel(arena, "channel", 0, 0);
+        assert_true(sbh_channel_fd(last) >= 0);
+    }
+    sbh_channel *extra = open_channel(arena, "channel", 0, 0);
+    assert_fails(sbh_channel_fd(extra), ENOMEM);
+    sbh_channel_close(last);
+    assert_true(sbh_channel_fd(extra) >= 0);
+    sbh_close(arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +225,10 @@ int main(void)
         WITH_SUPERVISOR(there_are_4000_attachments_and_one_user_cannot_take_the_last_quarter),
         WITH_OPTIONS(one_user_at_every_limit_does_not_stop_another, .supervised = true,
                      .config = "[daemon]\nuser_limit = 256M\ntotal_limit = 384M\n"),
+        WITH_SUPERVISOR(an_arena_has_10_million_names),
+        WITH_DAEMON(a_block_has_about_a_million_holds),
+        WITH_DAEMON(a_channel_has_a_largest_capacity),
+        WITH_DAEMON(a_channel_has_256_descriptors),
     };
     return RUN_TESTS(tests);
 }

@@ -1,4 +1,5 @@
 /* What an operator does with sbhctl: manage arenas, and get a full one going again. */
+#include "proto/text.h"
 #include "tests/integration/ctl_support.h"
 
 #define LIMIT (16 * MIB)
@@ -13,6 +14,8 @@ TEST(an_arena_is_created_changed_and_destroyed)
     SBHCTL_OK("set", ARENA, "--mode", "0600");
     assert_string_equal(json_text(json_item(SBHCTL_JSON("stats"), "arenas", 0), "mode"), "0600");
     assert_int_equal(arena_usage(ARENA).limit_bytes, 64 * MIB);
+    SBHCTL_OK("set", ARENA, "--limit", "1%");
+    assert_int_equal(arena_usage(ARENA).limit_bytes, ram_bytes() / 100);
 
     SHELL_OK("echo data | sbhctl put test name");
     assert_refused(SBHCTL("destroy", ARENA), 1, "--force");
@@ -76,6 +79,7 @@ TEST(every_command_works_on_a_full_arena)
         "rm test name",
         "drain test jobs --yes",
         "set test --limit 32M",
+        "destroy test --force",
     };
     sbh_arena *arena = open_limited(LIMIT);
     publish_message(arena, "name", 1, 0);

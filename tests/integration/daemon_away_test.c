@@ -65,10 +65,10 @@ TEST(with_the_daemon_dead_frees_succeed_at_once)
 TEST(with_the_daemon_stopped_frees_succeed_at_once)
 {
     struct child client = start_client(free_everything);
-    kill(service_pid(&service), SIGSTOP);
+    child_stop(service_process(&service));
     child_send(client, 0);
     int status = child_wait(client);
-    kill(service_pid(&service), SIGCONT);
+    child_continue(service_process(&service));
     assert_int_equal(status, 0);
     assert_live(1, message_size(BLOCKS));
 }
@@ -110,11 +110,10 @@ TEST(a_descriptor_still_wakes_after_a_send_that_the_daemon_missed)
     sbh_channel *other = open_channel(arena, "channel", 0, 0);
     struct pollfd entry = {.fd = sbh_channel_fd(watched), .events = POLLIN};
     void *message = new_message(arena, 1);
-    kill(service_pid(&service), SIGSTOP);
-    child_wait_stopped((struct child){.pid = service_pid(&service)});
+    child_stop(service_process(&service));
     int result = sbh_send(other, message, 0);
     message = sbh_receive(other, 0);
-    kill(service_pid(&service), SIGCONT);
+    child_continue(service_process(&service));
     assert_int_equal(result, 0);
     assert_fails(sbh_lookup(arena, "once the daemon has caught up", 0), ENOENT);
 

@@ -84,6 +84,35 @@ TEST(each_bug_is_named_with_its_call_site_in_every_tier)
     }
 }
 
+TEST(a_damaged_guard_counts_as_a_misuse)
+{
+    SBHCTL_OK("create", ARENA);
+    report_of(overrun, "overrun");
+    assert_int_equal(arena_usage(ARENA).misuses, 1);
+}
+
+CHILD(try_each_switch)
+{
+    static const struct {
+        const char *variable;
+        int flag;
+        bool is_on;
+    } cases[] = {{"1", 0, true}, {"0", SBH_DEBUG, true}, {"0", 0, false}, {"", 0, false}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        setenv("SBH_DEBUG", cases[i].variable, true);
+        sbh_arena *arena = MUST(sbh_open(ARENA, SBH_CREATE | cases[i].flag, NULL));
+        char *block = MUST(sbh_malloc(arena, 10));
+        assert_int_equal(peek(block) == 0xCD, cases[i].is_on);
+        free_block(arena, block);
+        sbh_close(arena);
+    }
+}
+
+TEST(the_flag_or_the_variable_turns_it_on)
+{
+    child_run(try_each_switch, NULL);
+}
+
 /* The parentheses keep the macro, and so the file and line, out of it. */
 __attribute__((noinline)) static void *allocate_without_a_site(sbh_arena *arena)
 {
@@ -302,6 +331,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(each_bug_is_named_with_its_call_site_in_every_tier),
+        WITH_DAEMON(a_damaged_guard_counts_as_a_misuse),
+        WITH_DAEMON(the_flag_or_the_variable_turns_it_on),
         WITH_DAEMON(without_the_macro_a_site_is_a_module_and_a_function),
         WITH_DAEMON(a_plain_client_reports_the_site_of_a_producer_that_has_ended),
         WITH_DAEMON(check_names_damaged_guards_before_any_free),

@@ -1,4 +1,5 @@
 /* Limits on bytes: of an arena, an attachment, a user and the whole service. */
+#include "proto/text.h"
 #include "tests/support/fixture.h"
 #include "tests/support/users.h"
 
@@ -84,10 +85,9 @@ TEST(idle_caches_are_taken_back_before_anyone_gets_enomem)
     sbh_close(arena);
 }
 
-TEST(on_a_full_arena_failures_keep_the_holds_and_sbhctl_works)
+TEST(on_a_full_arena_failures_keep_the_holds)
 {
     sbh_arena *arena = open_limited(LIMIT);
-    publish_message(arena, "name", 1, 0);
     void *block = new_message(arena, 2);
     fill(arena, 1000);
     fill(arena, 1);
@@ -99,16 +99,6 @@ TEST(on_a_full_arena_failures_keep_the_holds_and_sbhctl_works)
     while (extra_holds-- >= 0)
         assert_int_equal(consume_message(arena, block), 2);
     assert_fails(sbh_free(arena, block), EINVAL);
-
-    fill(arena, 1);
-    const char *commands[] = {"stats", "clients", "objects", "channels", "check",
-                              "leaks", "reclaim", "trim",    "map"};
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        SBHCTL_OK(commands[i], ARENA);
-    assert_int_equal(SBHCTL_OK("get", ARENA, "name")->out_size, message_size(1));
-    SBHCTL_OK("rm", ARENA, "name");
-    SBHCTL_OK("set", ARENA, "--limit", "32M");
-    new_block(arena, LIMIT / 2, 1);
     sbh_close(arena);
 }
 
@@ -193,6 +183,28 @@ TEST(total_limit_spans_all_arenas)
     assert_limit_spans_arenas("total_limit");
 }
 
+/* The blocks are never touched, so they count against the limits but take no RAM. */
+static void assert_stops_at(uint64_t bytes, const char *limit)
+{
+    if (bytes >= ARENA_LIMIT_MAX)
+        skip();
+    sbh_arena *arena = open_limited(ARENA_LIMIT_MAX);
+    assert_fails(sbh_malloc(arena, bytes), ENOMEM);
+    assert_contains(sbh_last_error(), limit);
+    MUST(sbh_malloc(arena, bytes - bytes / 100));
+    sbh_close(arena);
+}
+
+TEST(user_limit_is_half_the_ram_by_default)
+{
+    assert_stops_at(ram_bytes() / 2, "user_limit");
+}
+
+TEST(total_limit_is_three_quarters_of_the_ram_by_default)
+{
+    assert_stops_at(ram_bytes() / 4 * 3, "total_limit");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,13 +212,16 @@ int main(void)
         WITH_DAEMON(one_block_may_take_the_limit_less_the_bookkeeping),
         WITH_DAEMON(fragmentation_costs_addresses_and_not_enomem),
         WITH_DAEMON(idle_caches_are_taken_back_before_anyone_gets_enomem),
-        WITH_DAEMON(on_a_full_arena_failures_keep_the_holds_and_sbhctl_works),
+        WITH_DAEMON(on_a_full_arena_failures_keep_the_holds),
         WITH_DAEMON(a_lowered_limit_frees_nothing_and_binds_what_follows),
         WITH_DAEMON(names_count_against_the_limit),
         WITH_DAEMON(client_limit_contains_a_leaker_whom_sbhctl_names),
         WITH_OPTIONS(user_limit_spans_the_arenas_of_a_user,
                      .config = "[daemon]\nuser_limit = 16M\n"),
         WITH_OPTIONS(total_limit_spans_all_arenas, .config = "[daemon]\ntotal_limit = 16M\n"),
+        WITH_DAEMON(user_limit_is_half_the_ram_by_default),
+        WITH_OPTIONS(total_limit_is_three_quarters_of_the_ram_by_default,
+                     .config = "[daemon]\nuser_limit = 100%\n"),
     };
     return RUN_TESTS(tests);
 }

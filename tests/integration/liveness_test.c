@@ -177,29 +177,49 @@ TEST(allocating_and_then_daemonizing_loses_no_data)
     }
 }
 
-CHILD(hold_and_leave_an_heir_that_closes)
+static void close_and_stay(sbh_arena *arena)
+{
+    sbh_close(arena);
+    parent_send(0);
+    parent_receive();
+}
+
+/* The new program keeps the link, and ends once the test writes to it. */
+static void exec_and_stay(sbh_arena *arena UNUSED)
+{
+    REQUIRE(dup2(parent_descriptor(), STDIN_FILENO) >= 0);
+    REQUIRE(dup2(parent_descriptor(), STDOUT_FILENO) >= 0);
+    command_exec((void *)ARGV("sh", "-c", "printf 8-bytes. && exec head -c 1 >/dev/null"));
+}
+
+struct heir {
+    void (*let_go)(sbh_arena *arena);
+};
+
+CHILD(hold_and_leave_an_heir)
 {
     struct holdings holdings;
     acquire(&holdings);
     if (fork() != 0)
         _exit(0);
     verify_when_told(&holdings);
-    sbh_close(holdings.arena);
-    parent_send(0);
-    parent_receive();
+    ((const struct heir *)context)->let_go(holdings.arena);
 }
 
-TEST(the_holds_of_a_dead_parent_end_when_its_child_closes)
+TEST(the_holds_of_a_dead_parent_end_when_its_child_closes_or_execs)
 {
-    sbh_arena *arena = open_arena();
-    struct child holder = child_start(hold_and_leave_an_heir_that_closes, NULL);
-    child_receive(holder);
-    assert_false(child_wait_stopped(holder));
-    assert_still_held(arena);
-    let_verify(holder);
-    child_receive(holder);
-    assert_reclaimed(arena);
-    child_send(holder, 0);
+    struct heir heirs[] = {{close_and_stay}, {exec_and_stay}};
+    for (size_t i = 0; i < COUNT_OF(heirs); i++) {
+        sbh_arena *arena = open_arena();
+        struct child holder = child_start(hold_and_leave_an_heir, &heirs[i]);
+        child_receive(holder);
+        assert_false(child_wait_stopped(holder));
+        assert_still_held(arena);
+        let_verify(holder);
+        child_receive(holder);
+        assert_reclaimed(arena);
+        child_send(holder, 0);
+    }
 }
 
 /* Ids are 12 bits, so this many attachments make every one of them come round again. */
@@ -231,7 +251,7 @@ int main(void)
         WITH_DAEMON(exec_drops_the_holds),
         WITH_DAEMON(closing_every_descriptor_is_not_death),
         WITH_DAEMON(allocating_and_then_daemonizing_loses_no_data),
-        WITH_DAEMON(the_holds_of_a_dead_parent_end_when_its_child_closes),
+        WITH_DAEMON(the_holds_of_a_dead_parent_end_when_its_child_closes_or_execs),
         WITH_DAEMON(a_reused_attachment_id_inherits_nothing),
     };
     return RUN_TESTS(tests);

@@ -58,6 +58,7 @@ TEST(any_other_call_gives_eacces)
     assert_fails(sbh_calloc(reader, 1, MIB), EACCES);
     assert_fails(sbh_aligned_alloc(reader, 64, 1), EACCES);
     assert_fails(sbh_realloc(reader, view, 1), EACCES);
+    assert_fails(sbh_populate(reader, view, 1), EACCES);
     assert_fails(sbh_give(reader, view), EACCES);
     assert_fails(sbh_take(reader, MUST(sbh_give(writer, new_message(writer, 1)))), EACCES);
     assert_fails(sbh_retain(reader, view), EACCES);

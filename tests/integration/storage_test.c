@@ -53,6 +53,23 @@ TEST(allocations_are_8_aligned_with_no_overhead)
     sbh_close(arena);
 }
 
+TEST(a_storage_grows_by_its_block_size_which_is_64_kib_by_default)
+{
+    const size_t block_sizes[] = {0, 1000, MIB};
+    sbh_arena *arena = open_arena();
+    for (size_t i = 0; i < COUNT_OF(block_sizes); i++) {
+        size_t step = block_sizes[i] ? block_sizes[i] : 64 * KIB;
+        sbh_storage *storage = MUST(sbh_storage_create(arena, block_sizes[i]));
+        size_t empty = (size_t)sbh_size(arena, storage);
+        for (size_t blocks = 1; blocks <= 3; blocks++) {
+            MUST(sbh_storage_alloc(arena, storage, step * 3 / 4));
+            assert_live(1, empty + blocks * step);
+        }
+        free_block(arena, storage);
+    }
+    sbh_close(arena);
+}
+
 TEST(any_size_and_alignment_fits_any_block_size)
 {
     enum { PARTS = 300 };
@@ -200,6 +217,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(allocations_are_8_aligned_with_no_overhead),
+        WITH_DAEMON(a_storage_grows_by_its_block_size_which_is_64_kib_by_default),
         WITH_DAEMON(any_size_and_alignment_fits_any_block_size),
         WITH_DAEMON(rewind_and_clear_keep_the_blocks),
         WITH_DAEMON(bad_arguments_leave_a_storage_intact),

@@ -1,22 +1,6 @@
 /* A daemon that cannot read the stored books says so and leaves them untouched. */
-#include <fcntl.h>
-
 #include "daemon/books/format.h"
 #include "tests/support/fixture.h"
-
-enum { DESCRIPTORS_MAX = 64 };
-
-/* Opens one of the memfds that the supervisor keeps. */
-static int open_stored(const char *label)
-{
-    for (int fd = 0; fd < DESCRIPTORS_MAX; fd++) {
-        struct path link = path_format("/proc/%d/fd/%d", service.process, fd);
-        char target[128] = {0};
-        if (readlink(link.text, target, sizeof target - 1) > 0 && strstr(target, label))
-            return open(link.text, O_RDWR | O_CLOEXEC);
-    }
-    FAIL("the store has no %s", label);
-}
 
 static uint64_t checksum(int fd)
 {
@@ -45,7 +29,7 @@ TEST(books_of_another_version_wait_for_the_daemon_that_wrote_them)
     for (size_t i = 0; i < COUNT_OF(labels); i++) {
         service_kill(&service, SIGKILL);
         unsigned stored = service.supervision->stored;
-        int books = open_stored(labels[i]);
+        int books = service_open_stored(&service, labels[i]);
         set_version(books, 777);
         uint64_t before = checksum(books);
 
