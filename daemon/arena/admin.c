@@ -26,8 +26,10 @@ bool has_right(const struct credentials *who, const struct arena *arena, enum ri
 {
     const struct arena_settings *settings = &arena->books->settings;
     bool owns = who->uid == arena->name.owner;
-    if (who->uid == 0 || right == RIGHT_OWN)
-        return who->uid == 0 || owns;
+    if (who->uid == 0 || (owns && right == RIGHT_SEE))
+        return true;
+    if (right == RIGHT_OWN)
+        return owns;
     uint32_t bits = settings->mode >> (owns ? 6 : is_in_group(who, settings->group) ? 3 : 0);
     /* Whoever can write the memory can read it, so writing takes both bits. */
     uint32_t needed = right == RIGHT_WRITE ? 06 : 04;

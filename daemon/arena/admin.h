@@ -13,7 +13,12 @@ struct credentials {
     size_t group_count;
 };
 
-enum right { RIGHT_READ, RIGHT_WRITE, RIGHT_OWN };
+enum right {
+    RIGHT_SEE, /* its settings and totals: whoever may read it, or owns it and so could */
+    RIGHT_READ,
+    RIGHT_WRITE,
+    RIGHT_OWN,
+};
 
 bool has_right(const struct credentials *who, const struct arena *arena, enum right right);
 

@@ -18,9 +18,7 @@ static enum outcome put_page(struct request *request, const struct page *page)
 
 static bool is_visible(const struct request *request, const struct arena *arena)
 {
-    const struct credentials *who = &request->session->who;
-    return arena_is_listed(arena) &&
-           (has_right(who, arena, RIGHT_READ) || has_right(who, arena, RIGHT_OWN));
+    return arena_is_listed(arena) && has_right(&request->session->who, arena, RIGHT_SEE);
 }
 
 static enum outcome count_visible_arenas(struct request *request)
@@ -45,7 +43,7 @@ enum outcome on_list_arenas(struct request *request)
     struct page page = page_for(request);
     struct arena *arena;
     if (request->in.message.arena.name[0]) {
-        if (admin_find(&request->session->who, &request->in.message, RIGHT_READ, &arena) != DONE)
+        if (admin_find(&request->session->who, &request->in.message, RIGHT_SEE, &arena) != DONE)
             return REFUSED;
         if (admin_settle(arena, SWEEP_CENSUS, ticket_of(request)) == WAITING)
             return WAITING;

@@ -12,7 +12,8 @@ sbhctl - inspect and manage the shared arenas of sbhd
 
 *sbhctl* shows who holds an arena's memory, checks it for damage, changes its
 settings, and moves files in and out. Every command works while clients run and
-when the arena is full. You see only the arenas that you may read.
+when the arena is full. You see only the arenas that you may read, and the
+totals of those that you own, whatever their mode.
 
 An _ARENA_ is _NAME_ for one of your own, or _OWNER_/_NAME_ with a user name or
 uid. A _SIZE_ is in powers of 1024: *4096*, *512M*, *2 GiB*, *1.5g*, or *25%* of

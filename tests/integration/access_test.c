@@ -128,6 +128,20 @@ TEST(a_stranger_learns_nothing_of_contents_or_use)
     child_run_as(STRANGER_UID, try_to_learn, NULL);
 }
 
+CHILD(see_totals_but_no_contents)
+{
+    assert_contains(SBHCTL_OK("stats")->out, ARENA);
+    assert_contains(SBHCTL_OK("stats", owned)->out, ARENA);
+    assert_int_equal(SBHCTL("objects", owned)->status, 1);
+    assert_int_equal(SBHCTL("get", owned, "secret")->status, 1);
+}
+
+TEST(an_owner_sees_the_totals_whatever_the_mode)
+{
+    create_with_mode("060");
+    child_run_as(OWNER_UID, see_totals_but_no_contents, NULL);
+}
+
 CHILD(try_to_administer)
 {
     int status = getuid() == OWNER_UID ? 0 : 1;
@@ -218,6 +232,7 @@ int main(void)
         WITH_DAEMON(an_arena_is_private_by_default_and_each_user_has_their_own_names),
         WITH_DAEMON(only_root_creates_an_arena_under_the_name_or_group_of_another),
         WITH_DAEMON(a_stranger_learns_nothing_of_contents_or_use),
+        WITH_DAEMON(an_owner_sees_the_totals_whatever_the_mode),
         WITH_DAEMON(only_the_owner_changes_or_destroys),
         WITH_SUPERVISOR(a_new_mode_binds_only_later_opens_and_survives_a_restart),
         WITH_DAEMON(the_kernel_refuses_the_writes_of_a_reader),
