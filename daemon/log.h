@@ -11,7 +11,7 @@ __attribute__((format(printf, 1, 2))) void log_limited(const char *format, ...);
 enum outcome {
     DONE,
     REFUSED, /* `refusal` says why */
-    WAITING, /* for the sweep: make the same call again later */
+    WAITING, /* for the sweep or a chore: make the same call again later */
 };
 
 struct refusal {

@@ -88,9 +88,17 @@ static bool went_through(int result)
     return result >= 0;
 }
 
-int64_t store_rest_ns(void)
+int64_t store_wait_ns(int64_t *turn)
 {
-    return rest_until ? MAX(rest_until - now_ns(), INT64_C(0)) : 0;
+    if (!*turn)
+        *turn = rest_until;
+    return *turn ? MAX(*turn - now_ns(), INT64_C(0)) : 0;
+}
+
+static void rest_longer(void)
+{
+    int64_t now = now_ns();
+    rest_until = MIN(MAX(rest_until, now) + stored_count * REST_FOR_EACH_STORED, now + REST_MAX);
 }
 
 static bool forget(enum stored kind, uint32_t index)
@@ -98,10 +106,8 @@ static bool forget(enum stored kind, uint32_t index)
     char state[64];
     (void)snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%c%u", kind, index);
     int result = sd_notify(false, state);
-    if (result > 0 && --stored_count > CROWDED) {
-        int64_t rest = store_rest_ns() + stored_count * REST_FOR_EACH_STORED;
-        rest_until = now_ns() + MIN(rest, REST_MAX);
-    }
+    if (result > 0 && --stored_count > CROWDED)
+        rest_longer();
     bool forgotten = went_through(result);
     if (!forgotten || *place_of((int)kind, index))
         *place_of((int)kind, index) = forgotten ? 0 : STALE;
@@ -130,4 +136,11 @@ void store_close(enum stored kind, uint32_t index, int fd)
     /* Closing comes first, since telling the service manager takes a descriptor. */
     close(fd);
     forget(kind, index);
+}
+
+void store_close_segment(enum stored kind, uint32_t index, struct segment *segment)
+{
+    int fd = segment->fd;
+    segment_unmap(segment);
+    store_close(kind, index, fd);
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "daemon/books/segment.h"
+
 /* A name is one of these letters and an index. They are short, since all of them together must
  * fit in one environment string. */
 enum stored {
@@ -35,8 +37,14 @@ void store_drop_the_rest(void);
 bool store_keep(enum stored kind, uint32_t index, int fd);
 
 /* systemd compares each new descriptor with all that it has, and serves nothing else meanwhile.
- * This is how long to hold off new ones, so that a client which churns cannot keep it busy. */
-int64_t store_rest_ns(void);
+ * So that a client which churns cannot keep it busy, whatever would store one asks here first.
+ *
+ * Returns how much longer it must wait. *turn starts as 0 and is fixed by the first call, so what
+ * others do meanwhile neither lengthens the wait nor cuts it short. */
+int64_t store_wait_ns(int64_t *turn);
 
 /* Forgets a descriptor, and closes it. */
 void store_close(enum stored kind, uint32_t index, int fd);
+
+/* The same for a segment, which is unmapped too. */
+void store_close_segment(enum stored kind, uint32_t index, struct segment *segment);

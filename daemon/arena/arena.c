@@ -5,6 +5,7 @@
 
 #include "daemon/arena/obituary.h"
 #include "daemon/arena/quota.h"
+#include "daemon/arena/release.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/store.h"
 #include "proto/mark.h"
@@ -57,9 +58,7 @@ static bool is_block(const struct view *view, uint64_t offset, uint64_t size)
 
 static bool is_committed(const struct view *view, uint64_t offset)
 {
-    bool committed;
-    heap_page_use(((const struct arena *)view)->heap, round_down(offset, PAGE_BYTES), &committed);
-    return committed;
+    return release_spares((const struct arena *)view, offset);
 }
 
 static struct arena *arena_new(uint32_t index, uint64_t span)
@@ -77,10 +76,8 @@ static struct arena *arena_new(uint32_t index, uint64_t span)
 
 static void arena_free(struct arena *arena)
 {
-    store_close(STORED_MEMORY, arena->index, arena->memory.fd);
-    store_close(STORED_BOOKS, arena->index, arena->store.segment.fd);
-    segment_unmap(&arena->memory);
-    segment_unmap(&arena->store.segment);
+    store_close_segment(STORED_MEMORY, arena->index, &arena->memory);
+    store_close_segment(STORED_BOOKS, arena->index, &arena->store.segment);
     census_close(&arena->census);
     obituaries_discard(arena);
     free(arena);
@@ -108,7 +105,7 @@ static void arena_enter(struct arena *arena)
     arena_recharge(arena);
 }
 
-static void arena_leave(struct arena *arena)
+void arena_leave(struct arena *arena)
 {
     quota_add(arena->name.owner, QUOTA_BYTES, -(int64_t)arena->charged);
     quota_add(arena->name.owner, QUOTA_ADDRESSES, -(int64_t)arena->addresses);
@@ -183,14 +180,6 @@ void arena_delete(struct arena *arena)
     arena->books = NULL;
 }
 
-void arena_empty_some(struct arena *arena)
-{
-    /* The last close would free all the pages at once, and stall us or systemd. */
-    if (!segment_empty_some(&arena->memory, &arena->emptied[0]) &&
-        !segment_empty_some(&arena->store.segment, &arena->emptied[1]))
-        arena_leave(arena);
-}
-
 uint64_t arena_books_bytes(const struct arena *arena)
 {
     struct heap_usage heap = heap_usage(arena->heap);
@@ -225,4 +214,11 @@ uint64_t arena_room(const struct arena *arena, enum bound *bound)
     uint64_t own = limit - MIN(limit, arena->charged);
     *bound = own <= shared ? BOUND_ARENA : binds_all ? BOUND_TOTAL : BOUND_USER;
     return MIN(own, shared);
+}
+
+uint64_t arena_budget(struct arena *arena)
+{
+    enum bound bound;
+    arena_recharge(arena);
+    return arena_room(arena, &bound);
 }

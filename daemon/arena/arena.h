@@ -5,6 +5,7 @@
 
 #include "daemon/arena/census.h"
 #include "daemon/books/books.h"
+#include "daemon/chore.h"
 #include "daemon/log.h"
 
 struct amount {
@@ -23,6 +24,7 @@ struct pass {
     bool deserted;                            /* nobody has been attached since it began */
     bool saw_heat;
     bool has_shut_gate;
+    bool awaits_chore;
     uint64_t doomed[HOLDER_IDS / 64]; /* the ids that had ended when it began */
     uint64_t doomed_holders;          /* the same, as in struct window_census */
     struct amount stranded[STRANDED_KINDS];
@@ -54,9 +56,11 @@ struct arena {
     struct attachment_list attachments; /* ended ones too, while something maps their tokens */
     struct attachment_list leasing;     /* those with a pending lease */
     LIST_HEAD(, obituary) obituaries;
-    uint64_t charged;    /* bytes, to its owner */
-    uint64_t addresses;  /* GiB, likewise */
-    uint64_t emptied[2]; /* of its memory and its books, once deleted */
+    uint64_t charged;   /* bytes, to its owner */
+    uint64_t addresses; /* GiB, likewise */
+
+    struct chore chore;        /* see release.h */
+    struct heap_plan punching; /* by the chore; otherwise empty */
 
     struct census census;
     struct sweep_state sweep;
@@ -95,10 +99,11 @@ void arena_abandon(struct arena *arena);
 /* Takes over the mapped segments of an arena from before a restart. NULL if out of memory. */
 struct arena *arena_adopt(uint32_t index, struct segment memory, struct segment books);
 
-/* Removes an arena that has no attachment. Its pages go back in calls of arena_empty_some, the
- * last of which frees it. */
+/* Removes an arena that has no attachment. The sweep then empties it, and calls arena_leave. */
 void arena_delete(struct arena *arena);
-void arena_empty_some(struct arena *arena);
+
+/* Counts an arena out, and frees it. */
+void arena_leave(struct arena *arena);
 
 /* ---- Memory limits ---- */
 
@@ -112,3 +117,6 @@ enum bound { BOUND_ARENA, BOUND_USER, BOUND_TOTAL };
 
 /* By how much the arena may grow, and which limit says so. */
 uint64_t arena_room(const struct arena *arena, enum bound *bound);
+
+/* The same, after a recharge: what the next step of a transaction may spend. */
+uint64_t arena_budget(struct arena *arena);

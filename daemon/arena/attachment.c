@@ -1,10 +1,7 @@
 #include "daemon/arena/attachment.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sbh.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "daemon/arena/channel.h"
 #include "daemon/arena/lease.h"
@@ -12,42 +9,9 @@
 #include "daemon/arena/object.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/sweep.h"
-#include "daemon/store.h"
+#include "daemon/arena/token.h"
 
 struct attachment attachments[ATTACHMENTS_MAX];
-
-/* Each description locks the byte whose number is its enum wire_open_fd. */
-static struct flock lock_on(enum wire_open_fd which, short type)
-{
-    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = which, .l_len = 1};
-}
-
-static bool is_mapped(const struct attachment *attachment, enum wire_open_fd which)
-{
-    struct flock lock = lock_on(which, F_WRLCK);
-    return fcntl(attachment->segment.fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
-}
-
-static enum outcome open_token(const struct segment *token, int fds[2])
-{
-    for (enum wire_open_fd which = WIRE_FD_FAMILY_TOKEN; which <= WIRE_FD_OWN_TOKEN; which++) {
-        struct flock lock = lock_on(which, F_RDLCK);
-        fds[which] = segment_reopen(token, O_RDWR);
-        if (fds[which] >= 0 && fcntl(fds[which], F_OFD_SETLK, &lock) == 0)
-            continue;
-        refuse_for_lack_of("a descriptor for an attachment");
-        for (int opened = 0; opened <= (int)which; opened++)
-            if (fds[opened] >= 0)
-                close(fds[opened]);
-        return REFUSED;
-    }
-    return DONE;
-}
-
-enum outcome attachment_token_fds(const struct attachment *attachment, int fds[2])
-{
-    return open_token(&attachment->segment, fds);
-}
 
 /* Blocks that outlive their lessee stay charged to its id, so an id with none is preferred. */
 static uint32_t choose_id(const struct arena_books *books)
@@ -71,7 +35,8 @@ static struct attachment *enter(uint32_t index, struct segment token)
                                       .index = index,
                                       .arena = arenas[books->arena],
                                       .segment = token,
-                                      .token = (struct token *)token.base};
+                                      .token = (struct token *)token.base,
+                                      .trimmed_count = books->released_count};
     LIST_INSERT_HEAD(&attachment->arena->attachments, attachment, in_arena);
     if (books->lease.id)
         LIST_INSERT_HEAD(&attachment->arena->leasing, attachment, in_leasing);
@@ -91,18 +56,11 @@ enum outcome attachment_create(struct arena *arena, const struct applicant *appl
     if (!id)
         return WAITING;
     uint32_t index = 0;
-    while (attachments[index].books)
+    while (attachments[index].books || attachments[index].chore.is_running)
         index++;
-
-    struct segment token = {.fd = -1};
-    if ((!segment_create(&token, "sbh-token", sizeof(struct token)) ||
-                 !store_keep(STORED_TOKEN, index, token.fd)
-             ? refuse_for_lack_of("shared memory for an attachment")
-             : open_token(&token, fds)) != DONE) {
-        store_close(STORED_TOKEN, index, token.fd);
-        segment_unmap(&token);
+    struct segment token;
+    if (token_create(&token, index, fds) != DONE)
         return REFUSED;
-    }
 
     /* An unused record means nothing but for its state, so only that needs the journal. */
     struct attachment_books *books = &root->attachments[index];
@@ -152,11 +110,12 @@ void attachment_examine(struct attachment *attachment)
 {
     if (attachment->unmapped)
         return;
-    bool family_is_gone = !is_mapped(attachment, WIRE_FD_FAMILY_TOKEN);
+    bool family_is_gone = !token_is_mapped(&attachment->segment, WIRE_FD_FAMILY_TOKEN);
     bool closed = attachment->token->closed;
     if (attachment_lives(attachment)) {
         if (!attachment->books->process_gone &&
-            (closed || family_is_gone || !is_mapped(attachment, WIRE_FD_OWN_TOKEN))) {
+            (closed || family_is_gone ||
+             !token_is_mapped(&attachment->segment, WIRE_FD_OWN_TOKEN))) {
             channels_abandon(attachment, !closed);
             BOOKS_SET(attachment->books->process_gone, true);
             journal_commit();
@@ -180,11 +139,9 @@ bool attachment_wind_up_some(struct attachment *attachment)
 
     BOOKS_SET(attachment->books->state, ATTACHMENT_NONE);
     journal_commit();
-    quota_add(attachment->books->uid, QUOTA_ATTACHMENTS, -1);
     LIST_REMOVE(attachment, in_arena);
-    store_close(STORED_TOKEN, attachment->index, attachment->segment.fd);
-    segment_unmap(&attachment->segment);
     attachment->books = NULL;
+    token_discard(attachment);
     return true;
 }
 

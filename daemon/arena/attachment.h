@@ -1,7 +1,4 @@
-/* Attachments: one process's use of an arena, from its open until nothing maps its token.
- *
- * The token is given out through two open file descriptions, each with a lock that lasts exactly
- * as long as some process maps it. Children inherit the family's mapping, but not the other. */
+/* Attachments: one process's use of an arena, from its open until nothing maps its token. */
 #pragma once
 
 #include "daemon/arena/arena.h"
@@ -12,7 +9,9 @@ struct attachment {
     struct arena *arena;
     struct segment segment;
     struct token *token;
-    bool unmapped; /* by every process */
+    struct chore chore;     /* see token_trim */
+    uint64_t trimmed_count; /* of the token's released pins */
+    bool unmapped;          /* by every process */
     LIST_ENTRY(attachment) in_arena;
     LIST_ENTRY(attachment) in_leasing;
 
@@ -30,9 +29,6 @@ struct applicant {
  * two of enum wire_open_fd. WAITING if every id is in use or dying. */
 enum outcome attachment_create(struct arena *arena, const struct applicant *applicant, int fds[2],
                                struct attachment **created);
-
-/* New descriptions of the token, with their locks. */
-enum outcome attachment_token_fds(const struct attachment *attachment, int fds[2]);
 
 /* Takes over one from before a restart. False if its token cannot be mapped. */
 bool attachment_adopt(uint32_t index, int token_fd);

@@ -7,6 +7,7 @@
 #include "daemon/arena/lease.h"
 #include "daemon/arena/object.h"
 #include "daemon/arena/quota.h"
+#include "daemon/arena/release.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/arena/watcher.h"
@@ -52,30 +53,35 @@ void channels_announce_all(struct arena *arena)
         channel_announce(arena, channel);
 }
 
-static struct channel *create(struct arena *arena, const struct channel_order *order)
+static enum outcome create(struct arena *arena, const struct channel_order *order, uint64_t *ticket,
+                           struct channel **created)
 {
+    if (release_is_under_way(arena))
+        return WAITING;
     uint32_t capacity = order->capacity ? order->capacity : RING_CAPACITY_DEFAULT;
     uint64_t bytes = ring_bytes(capacity);
-    enum bound bound;
-    struct channel *channel =
-        table_insert(&arena->tables[TABLE_CHANNELS], sizeof *channel, order->name,
-                     strlen(order->name), arena_room(arena, &bound));
-    arena_recharge(arena);
+    struct channel *channel = table_insert(&arena->tables[TABLE_CHANNELS], sizeof *channel,
+                                           order->name, strlen(order->name), arena_budget(arena));
     bool zeroed;
     uint64_t ring =
-        channel ? heap_alloc_large(arena->heap, bytes, APART, arena_room(arena, &bound), &zeroed)
-                : 0;
-    arena_recharge(arena);
+        channel ? heap_alloc_large(arena->heap, bytes, APART, arena_budget(arena), &zeroed) : 0;
     if (!ring || !table_insert(&arena->tables[TABLE_RINGS], sizeof(struct entry), &ring,
-                               sizeof ring, arena_room(arena, &bound)))
-        return NULL;
+                               sizeof ring, arena_budget(arena)))
+        return make_room(arena, ticket, "a channel");
+    if (!zeroed && bytes >= HUGE_MIN) {
+        /* Too much to clear here. It shares no page, so the next try finds this place as new. */
+        journal_rollback();
+        release_range(arena, ring, bytes);
+        return WAITING;
+    }
     if (!zeroed)
-        segment_punch(&arena->memory, ring, bytes);
+        memset(view_at(arena_view(arena), ring), 0, bytes);
     daemon_touch(arena, ring);
     channel->ring = ring;
     channel->capacity = capacity;
     channel->flags = order->flags & SBH_ALLOW_READERS;
-    return channel;
+    *created = channel;
+    return DONE;
 }
 
 static bool is_on(uint32_t flags, enum ring_side side)
@@ -148,8 +154,9 @@ enum outcome channel_open(struct attachment *attachment, const struct channel_or
     if (check_order(attachment, channel, order) != DONE ||
         quota_check(attachment->books->uid, QUOTA_ENDS, 1) != DONE)
         return REFUSED;
-    if (!channel && !(channel = create(arena, order)))
-        return make_room(arena, ticket, "a channel");
+    enum outcome outcome = channel ? DONE : create(arena, order, ticket, &channel);
+    if (outcome != DONE)
+        return outcome;
     struct claim *end = claim_add(attachment, CLAIM_END, order->end, channel);
     if (!end)
         return refuse_for_lack_of("room in its books");
@@ -252,8 +259,9 @@ enum outcome channel_deliver(struct attachment *attachment, struct claim *end, u
     uint64_t number = claim_key(end).what;
     if (!is_on(end->flags, RING_RECEIVERS))
         return refuse(EBADF, "this end of the channel only sends");
-    if (quota_check(attachment->books->uid, QUOTA_PINS, 1) != DONE)
-        return REFUSED;
+    enum outcome outcome = pin_check_room(attachment);
+    if (outcome != DONE)
+        return outcome;
     struct ring ring;
     channel_ring(attachment->arena, claim_target(attachment->arena, end), &ring);
     *block = 0;

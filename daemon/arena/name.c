@@ -2,7 +2,6 @@
 
 #include "daemon/arena/lease.h"
 #include "daemon/arena/object.h"
-#include "daemon/arena/quota.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 #include "proto/futex.h"
@@ -68,13 +67,6 @@ static bool secure_hold(struct arena *arena, struct offer offer)
             hold.block == offer.block && hold_acquire(view, &hold, HOLDER_DAEMON));
 }
 
-static uint64_t room_in(struct arena *arena)
-{
-    enum bound bound;
-    arena_recharge(arena);
-    return arena_room(arena, &bound);
-}
-
 enum outcome name_publish(struct arena *arena, const char *name, struct offer offer, bool replace,
                           uint64_t *ticket, struct sequel *sequel)
 {
@@ -90,9 +82,9 @@ enum outcome name_publish(struct arena *arena, const char *name, struct offer of
     collect_pins_on(arena, record);
 
     struct object *replaced = record ? object_of(arena, record) : NULL;
-    struct object *object = object_ensure(arena, offer.block, room_in(arena));
+    struct object *object = object_ensure(arena, offer.block, arena_budget(arena));
     if (object && !record)
-        record = table_insert(names, sizeof *record, name, strlen(name), room_in(arena));
+        record = table_insert(names, sizeof *record, name, strlen(name), arena_budget(arena));
     if (!object || !record)
         return make_room(arena, ticket, "another name");
     /* After a restart the sweep may have dropped the hold that an earlier try took. */
@@ -113,8 +105,9 @@ enum outcome name_look_up(struct attachment *attachment, const char *name, uint6
     const struct name *record = find(attachment->arena, name);
     if (!record)
         return refuse_missing(attachment->arena, name);
-    if (quota_check(attachment->books->uid, QUOTA_PINS, 1) != DONE)
-        return REFUSED;
+    enum outcome outcome = pin_check_room(attachment);
+    if (outcome != DONE)
+        return outcome;
     struct object *object = object_of(attachment->arena, record);
     *block = object->block;
     return pin_add(attachment, object);

@@ -3,10 +3,10 @@
 #include "daemon/arena/claim.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/revoke.h"
+#include "daemon/arena/token.h"
 #include "proto/block.h"
 
 #define COLLECT_SLICE 2048
-#define RING_PUNCH_ENTRIES (64 * KIB / sizeof(uint64_t))
 
 struct object *object_find(const struct arena *arena, uint64_t block)
 {
@@ -47,6 +47,13 @@ static void count_pins(struct attachment *attachment, struct claim *pin, int32_t
     BOOKS_SET(object->pins, object->pins + (uint32_t)change);
     BOOKS_SET(attachment->books->pins, attachment->books->pins + (uint64_t)(int64_t)change);
     quota_add(attachment->books->uid, QUOTA_PINS, change);
+}
+
+enum outcome pin_check_room(const struct attachment *attachment)
+{
+    if (quota_check(attachment->books->uid, QUOTA_PINS, 1) != DONE)
+        return REFUSED;
+    return token_has_room(attachment) ? DONE : WAITING;
 }
 
 enum outcome pin_add(struct attachment *attachment, struct object *object)
@@ -92,12 +99,8 @@ bool pins_collect(struct attachment *attachment)
         BOOKS_SET(books->released_count, books->released_count + 1);
         unpin_and_commit(attachment, pin, 1);
         any = true;
-        if (++place % RING_PUNCH_ENTRIES == 0)
-            segment_punch(&attachment->segment,
-                          offsetof(struct token, released[0]) +
-                              (place - RING_PUNCH_ENTRIES) * sizeof(uint64_t),
-                          RING_PUNCH_ENTRIES * sizeof(uint64_t));
     }
+    token_trim(attachment);
     return any;
 }
 

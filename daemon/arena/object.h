@@ -19,6 +19,9 @@ uint64_t object_forget_if_unused(struct arena *arena, struct object *object);
 /* The size of its block, or 0 if that is damaged. */
 uint64_t object_size(const struct arena *arena, const struct object *object);
 
+/* Whether the attachment may have one more pin, or may later. */
+enum outcome pin_check_room(const struct attachment *attachment);
+
 /* Gives the attachment a pin. The transaction must then be committed. */
 enum outcome pin_add(struct attachment *attachment, struct object *object);
 

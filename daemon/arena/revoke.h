@@ -1,4 +1,4 @@
-/* Taking blocks back into the heap, and pages back to the OS.
+/* Taking blocks back into the heap.
  *
  * A cookie cannot be rolled back, so it changes first, to FREE_REVOKED, and the books follow.
  * If a kill comes in between, the next sweep finds that cookie and finishes the job. */
@@ -33,9 +33,3 @@ void daemon_let_go(struct arena *arena, uint64_t block);
 
 /* Tells the sweep that the daemon changed something in this window. */
 void daemon_touch(struct arena *arena, uint64_t offset);
-
-/* Makes every cached address in a range stale. */
-void outdate_windows(struct arena *arena, uint64_t offset, uint64_t size);
-
-/* Gives one slice of free pages back. True if more are waiting. */
-bool release_some(struct arena *arena, bool all);

@@ -6,6 +6,7 @@
 #include "daemon/arena/lease.h"
 #include "daemon/arena/obituary.h"
 #include "daemon/arena/object.h"
+#include "daemon/arena/release.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/window.h"
 #include "proto/futex.h"
@@ -46,7 +47,9 @@ void sweep_ask(struct arena *arena, uint32_t work)
 bool sweep_has_served(const struct arena *arena, uint64_t ticket)
 {
     const struct sweep_state *sweep = &arena->sweep;
-    return arena->books && (!sweep->wanted || sweep->wanted_ticket > ticket) &&
+    if (!arena->books)
+        return release_is_under_way(arena) && !chore_is_on_time(&arena->chore);
+    return (!sweep->wanted || sweep->wanted_ticket > ticket) &&
            (!sweep->pass.work || sweep->pass.ticket > ticket);
 }
 
@@ -69,6 +72,11 @@ void sweep_wake(struct arena *arena)
     atomic_store(&view_header(arena_view(arena))->doorbell, 0);
 }
 
+void sweep_resume(void)
+{
+    busy = true;
+}
+
 bool sweep_is_busy(void)
 {
     return busy;
@@ -85,7 +93,7 @@ static uint64_t window_end(const struct arena *arena)
     return round_up(top, GROUP_BYTES) >> WINDOW_SHIFT;
 }
 
-/* ---- The phases of a pass. Each returns false if its time ran out first. ---- */
+/* ---- The phases of a pass. Each returns false if it has to be called again. ---- */
 
 static bool wind_up_attachments(struct arena *arena)
 {
@@ -173,12 +181,18 @@ static bool visit_windows(struct arena *arena)
     return true;
 }
 
+/* A chore that is late goes on by itself, and the rest follows between passes. */
 static bool release_all(struct arena *arena)
 {
-    while (arena->sweep.pass.work & SWEEP_REVOKE && release_some(arena, true))
+    struct pass *pass = &arena->sweep.pass;
+    if (!(pass->work & SWEEP_REVOKE))
+        return true;
+    while (!release_is_under_way(arena) && release_some(arena, &pass->cursor, true))
         if (time_is_up())
             return false;
-    return true;
+    pass->awaits_chore = chore_is_on_time(&arena->chore);
+    awake |= pass->awaits_chore; /* only a tick can tell that it has become late */
+    return !pass->awaits_chore;
 }
 
 static bool (*const phases[])(struct arena *) = {wind_up_attachments, disclaim_queued,
@@ -298,22 +312,25 @@ static void unmap_some(struct arena *arena)
 
 static bool has_work(const struct arena *arena)
 {
-    return arena && (!arena->books || arena->sweep.pass.work || arena->sweep.wanted ||
-                     arena->sweep.releasing || arena->sweep.unmap_cursor);
+    const struct sweep_state *sweep = &arena->sweep;
+    if (!arena->books)
+        return !release_is_under_way(arena);
+    if (sweep->pass.work)
+        return !sweep->pass.awaits_chore || !chore_is_on_time(&arena->chore);
+    return sweep->wanted || sweep->unmap_cursor ||
+           (sweep->releasing && !release_is_under_way(arena));
 }
 
-static bool work_on(uint32_t index)
+/* True when a pass has ended. */
+static bool work_on(struct arena *arena)
 {
-    struct arena *arena = arenas[index];
-    if (!arena->books) {
-        while (arenas[index] && !time_is_up())
-            arena_empty_some(arena);
-        return !arenas[index];
-    }
-    if (arena->sweep.pass.work || arena->sweep.wanted)
+    struct sweep_state *sweep = &arena->sweep;
+    if (!arena->books)
+        release_everything(arena);
+    else if (sweep->pass.work || sweep->wanted)
         return continue_pass(arena);
-    if (arena->sweep.releasing)
-        arena->sweep.releasing = release_some(arena, false);
+    else if (sweep->releasing && !release_is_under_way(arena))
+        sweep->releasing = release_some(arena, &(uint64_t){0}, false);
     else
         unmap_some(arena);
     return false;
@@ -324,10 +341,10 @@ bool sweep_run(void)
     static uint32_t turn;
     for (uint32_t looked = 0; looked < arena_end; looked++) {
         turn = (turn + 1) % arena_end;
-        if (!has_work(arenas[turn]))
+        if (!arenas[turn] || !has_work(arenas[turn]))
             continue;
         slice_end = now_ns() + SLICE;
-        return work_on(turn);
+        return work_on(arenas[turn]);
     }
     busy = false;
     return false;
@@ -343,7 +360,8 @@ void sweep_tick(void)
         if (!arena || !arena->books)
             continue;
         any_lease |= !LIST_EMPTY(&arena->leasing);
-        awake |= arena->sweep.awake;
+        awake |= arena->sweep.awake || arena->sweep.pass.work;
+        busy |= has_work(arena);
         if (arena->sweep.awake && now >= arena->sweep.cool_at &&
             !(arena->sweep.pass.work & SWEEP_COOL))
             sweep_ask(arena, SWEEP_COOL);

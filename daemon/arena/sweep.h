@@ -21,7 +21,7 @@ uint64_t sweep_ticket(void);
 void sweep_ask_for(struct arena *arena, uint32_t work, uint64_t ticket);
 void sweep_ask(struct arena *arena, uint32_t work);
 
-/* Whether all that was asked for up to `ticket` has been done. */
+/* Whether all that was asked for up to `ticket` has been done, but for a chore that is late. */
 bool sweep_has_served(const struct arena *arena, uint64_t ticket);
 
 /* For a request that is retried: asks for `work`, which may be none, the first time, when
@@ -30,6 +30,9 @@ enum outcome sweep_wait(struct arena *arena, uint32_t work, uint64_t *ticket);
 
 /* Starts the arena's ticks, if it was quiet. */
 void sweep_wake(struct arena *arena);
+
+/* For a chore that has finished, since an arena's sweep may have been waiting for it. */
+void sweep_resume(void);
 
 /* Whether sweep_run has work, and whether sweep_tick should be called a few times a second. */
 bool sweep_is_busy(void);

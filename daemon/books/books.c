@@ -82,7 +82,7 @@ void root_release(bool no_lease_is_pending)
     while (records_release(&root_store.records, false))
         continue;
     table_release(&claims);
-    segment_punch(&root_store.segment, offsetof(struct root_books, journal), sizeof root->journal);
+    segment_punch_at(&root_store.segment, &root->journal, sizeof root->journal);
     if (no_lease_is_pending)
-        segment_punch(&root_store.segment, offsetof(struct root_books, runs), sizeof root->runs);
+        segment_punch_at(&root_store.segment, root->runs, sizeof root->runs);
 }

@@ -66,12 +66,22 @@ int segment_reopen(const struct segment *segment, int access)
     return open(segment_path(segment).text, access | O_CLOEXEC | O_NONBLOCK);
 }
 
+static bool punch(const struct segment *segment, uint64_t offset, uint64_t size)
+{
+    return fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                     (off_t)size) == 0;
+}
+
 void segment_punch(const struct segment *segment, uint64_t offset, uint64_t size)
 {
     /* The books count on zeros here, so they get them even if the pages cannot go back. */
-    if (fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-                  (off_t)size) < 0)
+    if (!punch(segment, offset, size))
         memset(segment->base + offset, 0, size);
+}
+
+void segment_punch_at(const struct segment *segment, const void *start, uint64_t size)
+{
+    segment_punch(segment, (uint64_t)((const char *)start - segment->base), size);
 }
 
 bool segment_empty_some(const struct segment *segment, uint64_t *cursor)
@@ -81,6 +91,15 @@ bool segment_empty_some(const struct segment *segment, uint64_t *cursor)
         return false;
     uint64_t start = round_down((uint64_t)data, PUNCH_SLICE);
     *cursor = MIN(start + PUNCH_SLICE, segment->size);
-    segment_punch(segment, start, *cursor - start);
+    punch(segment, start, *cursor - start);
     return true;
+}
+
+void segment_empty_thoroughly(const struct segment *segment)
+{
+    struct stat status;
+    for (uint64_t start = 0; fstat(segment->fd, &status) == 0 &&
+                             (uint64_t)status.st_blocks * S_BLKSIZE > PUNCH_SLICE &&
+                             punch(segment, start, PUNCH_SLICE);)
+        start = start + PUNCH_SLICE < segment->size ? start + PUNCH_SLICE : 0;
 }

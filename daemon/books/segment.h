@@ -26,11 +26,19 @@ struct segment_path {
 };
 struct segment_path segment_path(const struct segment *segment);
 
-/* Makes a range read as zeros, and gives its whole pages back to the OS. */
+/* Makes a range read as zeros, and gives its whole pages back to the OS. If a client has
+ * had a descriptor of the segment, this and the calls below are for chores only. */
 void segment_punch(const struct segment *segment, uint64_t offset, uint64_t size);
+
+/* The same, by address. */
+void segment_punch_at(const struct segment *segment, const void *start, uint64_t size);
 
 /* Punches one slice of what is left at or after *cursor. False once nothing is. */
 bool segment_empty_some(const struct segment *segment, uint64_t *cursor);
+
+/* Punches every slice in turn, for as long as more than one slice's worth of pages is left. That
+ * finds what the above cannot: pages from fallocate, and those added behind the cursor. */
+void segment_empty_thoroughly(const struct segment *segment);
 
 /* The most that is punched at once: about half a millisecond's work. */
 #define PUNCH_SLICE (UINT64_C(2) << 20)

@@ -20,14 +20,13 @@ static uint32_t link_to(const struct table *table, const struct entry *entry)
 static void punch_records(void *context, uint64_t offset, uint64_t size)
 {
     const struct records *records = context;
-    segment_punch(records->segment, (uint64_t)(records->base - records->segment->base) + offset,
-                  size);
+    segment_punch_at(records->segment, records->base + offset, size);
 }
 
 static void punch_heap_books(void *context, void *start, uint64_t size)
 {
     const struct records *records = context;
-    segment_punch(records->segment, (uint64_t)((char *)start - records->segment->base), size);
+    segment_punch_at(records->segment, start, size);
 }
 
 bool records_release(const struct records *records, bool all)
@@ -54,8 +53,8 @@ void table_release(const struct table *table)
     uint64_t used = bucket_bytes(table->books->buckets);
     if (used >= table_bytes(table))
         return;
-    struct records context = *table->records;
-    punch_heap_books(&context, (char *)table->buckets + used, table_bytes(table) - used);
+    segment_punch_at(table->records->segment, (char *)table->buckets + used,
+                     table_bytes(table) - used);
     BOOKS_SET(table->books->most_buckets, table->books->buckets);
     journal_commit();
 }

@@ -77,9 +77,31 @@ struct heap_releaser {
     void *context;
 };
 
-/* Releases about `max_bytes` of wholly free pages and groups, and the books that described them.
- * One empty group is kept unless `all`. Returns whether more is waiting. The journal must be
- * empty on entry, so that what is released is free whether or not this call is rolled back. */
+struct heap_range {
+    uint64_t offset, size;
+};
+
+#define HEAP_PLAN_RANGES 256
+
+/* Wholly free pages, in address order. An empty range marks a place where only books can go. */
+struct heap_plan {
+    size_t count;
+    struct heap_range ranges[HEAP_PLAN_RANGES];
+};
+
+/* Lists about `max_bytes` of wholly free pages and groups at or after *from, which starts at 0 and
+ * is moved past them. One empty group is kept unless `all`. The journal must be empty on entry, so
+ * that what is listed is free whether or not this call is rolled back. */
+void heap_plan_release(struct heap *heap, uint64_t *from, uint64_t max_bytes, bool all,
+                       struct heap_plan *plan);
+
+/* Once the caller has made a plan's pages zeros: counts them as uncommitted, and releases the books
+ * that described them. Blocks may have been freed since the plan, but none carved or resized. The
+ * journal must be empty on entry. */
+void heap_finish_release(struct heap *heap, const struct heap_plan *plan,
+                         const struct heap_releaser *releaser);
+
+/* Plans, releases and finishes at once. Returns whether more is waiting. */
 bool heap_release(struct heap *heap, uint64_t max_bytes, bool all,
                   const struct heap_releaser *releaser);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sbh.h>
 
+#include "daemon/arena/token.h"
 #include "daemon/server/handlers.h"
 
 static void describe_attachment(struct request *request)
@@ -115,7 +116,7 @@ enum repeat repeat_attach(struct request *request)
     const struct attachment *attachment = request->session->attachment;
     int token_fds[2];
     if (add_arena_fd(request, attachment->arena, attachment->books->flags) == DONE &&
-        attachment_token_fds(attachment, token_fds) == DONE) {
+        token_open(&attachment->segment, token_fds) == DONE) {
         memcpy(request->out.fds, token_fds, sizeof token_fds);
         return REPEAT_SEND;
     }

@@ -3,6 +3,7 @@
 
 #include "daemon/arena/lease.h"
 #include "daemon/arena/object.h"
+#include "daemon/arena/release.h"
 #include "daemon/server/handlers.h"
 
 static void add_runs(struct request *request)
@@ -16,6 +17,8 @@ enum outcome on_lease(struct request *request)
 {
     struct attachment *attachment = request->session->attachment;
     const struct wire_message *in = &request->in.message;
+    if (in->body.lease.count && release_is_under_way(request->arena))
+        return WAITING;
     if (request->in.tail_size && !*ticket_of(request))
         lease_take_surplus(attachment, request->in.tail, request->in.tail_size / sizeof(uint64_t));
     if (!in->body.lease.count)
@@ -42,6 +45,8 @@ enum repeat repeat_lease(struct request *request)
 enum outcome on_resize(struct request *request)
 {
     const union wire_body *body = &request->in.message.body;
+    if (release_is_under_way(request->arena))
+        return WAITING;
     return lease_resize(request->session->attachment, body->block.offset, body->block.capacity,
                         ticket_of(request));
 }

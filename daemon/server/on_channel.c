@@ -65,10 +65,11 @@ enum outcome on_channel_waker(struct request *request)
 enum outcome on_channel_receive(struct request *request)
 {
     struct claim *end;
-    uint64_t *block = &request->out.message.body.block.offset;
-    if (find_end(request, &end) != DONE ||
-        channel_deliver(request->session->attachment, end, block) != DONE)
+    if (find_end(request, &end) != DONE)
         return REFUSED;
-    watcher_arm(request->arena, end);
-    return DONE;
+    enum outcome outcome =
+        channel_deliver(request->session->attachment, end, &request->out.message.body.block.offset);
+    if (outcome == DONE)
+        watcher_arm(request->arena, end);
+    return outcome;
 }

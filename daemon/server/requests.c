@@ -21,38 +21,39 @@ struct operation {
     enum outcome (*perform)(struct request *request);
     enum subject subject;
     enum right right;
+    bool stores; /* a descriptor, and has not waited its turn as a new connection has */
 };
 
 static const struct operation operations[WIRE_OPS] = {
-    [WIRE_OPEN] = {on_open, ON_NEW_ATTACHMENT, RIGHT_READ},
-    [WIRE_JOIN] = {on_join, ON_NEW_ATTACHMENT, RIGHT_READ},
-    [WIRE_RESUME] = {on_resume, ON_NEW_ATTACHMENT, RIGHT_READ},
-    [WIRE_LEASE] = {on_lease, ON_ATTACHMENT, RIGHT_WRITE},
-    [WIRE_RESIZE] = {on_resize, ON_ATTACHMENT, RIGHT_WRITE},
-    [WIRE_SYNC] = {on_sync, ON_ATTACHMENT, RIGHT_READ},
-    [WIRE_PUBLISH] = {on_publish, ON_ATTACHMENT, RIGHT_WRITE},
-    [WIRE_LOOKUP] = {on_lookup, ON_ATTACHMENT, RIGHT_READ},
-    [WIRE_UNLINK] = {on_unlink, ON_ATTACHMENT, RIGHT_WRITE},
-    [WIRE_CHANNEL_OPEN] = {on_channel_open, ON_ATTACHMENT, RIGHT_READ},
-    [WIRE_CHANNEL_CLOSE] = {on_channel_close, ON_ATTACHMENT, RIGHT_READ},
-    [WIRE_CHANNEL_WATCH] = {on_channel_watch, ON_ATTACHMENT, RIGHT_READ},
-    [WIRE_CHANNEL_WAKER] = {on_channel_waker, ON_ATTACHMENT, RIGHT_WRITE},
-    [WIRE_CHANNEL_RECEIVE] = {on_channel_receive, ON_ATTACHMENT, RIGHT_READ},
-    [WIRE_CREATE] = {on_create, ON_NOTHING, RIGHT_OWN},
-    [WIRE_SET] = {on_set, ON_ARENA, RIGHT_OWN},
-    [WIRE_DESTROY] = {on_destroy, ON_ARENA, RIGHT_OWN},
-    [WIRE_TRIM] = {on_trim, ON_ARENA, RIGHT_WRITE},
-    [WIRE_RECLAIM] = {on_reclaim, ON_ARENA, RIGHT_WRITE},
-    [WIRE_DRAIN] = {on_drain, ON_ARENA, RIGHT_WRITE},
-    [WIRE_LIST_ARENAS] = {on_list_arenas, ON_NOTHING, RIGHT_READ},
-    [WIRE_LIST_CLIENTS] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_NAMES] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_PINS] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_CHANNELS] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_BLOCKS] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_PAGES] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_FAULTS] = {on_list, ON_ARENA, RIGHT_READ},
-    [WIRE_LIST_CLASSES] = {on_list, ON_ARENA, RIGHT_READ},
+    [WIRE_OPEN] = {on_open, ON_NEW_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_JOIN] = {on_join, ON_NEW_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_RESUME] = {on_resume, ON_NEW_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_LEASE] = {on_lease, ON_ATTACHMENT, RIGHT_WRITE, false},
+    [WIRE_RESIZE] = {on_resize, ON_ATTACHMENT, RIGHT_WRITE, false},
+    [WIRE_SYNC] = {on_sync, ON_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_PUBLISH] = {on_publish, ON_ATTACHMENT, RIGHT_WRITE, false},
+    [WIRE_LOOKUP] = {on_lookup, ON_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_UNLINK] = {on_unlink, ON_ATTACHMENT, RIGHT_WRITE, false},
+    [WIRE_CHANNEL_OPEN] = {on_channel_open, ON_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_CHANNEL_CLOSE] = {on_channel_close, ON_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_CHANNEL_WATCH] = {on_channel_watch, ON_ATTACHMENT, RIGHT_READ, true},
+    [WIRE_CHANNEL_WAKER] = {on_channel_waker, ON_ATTACHMENT, RIGHT_WRITE, false},
+    [WIRE_CHANNEL_RECEIVE] = {on_channel_receive, ON_ATTACHMENT, RIGHT_READ, false},
+    [WIRE_CREATE] = {on_create, ON_NOTHING, RIGHT_OWN, true},
+    [WIRE_SET] = {on_set, ON_ARENA, RIGHT_OWN, false},
+    [WIRE_DESTROY] = {on_destroy, ON_ARENA, RIGHT_OWN, false},
+    [WIRE_TRIM] = {on_trim, ON_ARENA, RIGHT_WRITE, false},
+    [WIRE_RECLAIM] = {on_reclaim, ON_ARENA, RIGHT_WRITE, false},
+    [WIRE_DRAIN] = {on_drain, ON_ARENA, RIGHT_WRITE, false},
+    [WIRE_LIST_ARENAS] = {on_list_arenas, ON_NOTHING, RIGHT_SEE, false},
+    [WIRE_LIST_CLIENTS] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_NAMES] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_PINS] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_CHANNELS] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_BLOCKS] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_PAGES] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_FAULTS] = {on_list, ON_ARENA, RIGHT_READ, false},
+    [WIRE_LIST_CLASSES] = {on_list, ON_ARENA, RIGHT_SEE, false},
 };
 
 static enum outcome use_attachment(struct request *request, enum right right)
@@ -78,13 +79,8 @@ enum outcome request_perform(struct request *request)
     const struct wire_message *in = &request->in.message;
     const struct operation *operation = &operations[in->op];
     enum outcome outcome = DONE;
-    /* These store descriptors with no new connection, which is where the others are held off. */
-    struct progress *progress = &request->session->progress;
-    if ((in->op == WIRE_CREATE || in->op == WIRE_CHANNEL_WATCH) && !progress->has_rested &&
-        store_rest_ns()) {
-        progress->has_rested = true;
+    if (operation->stores && store_wait_ns(&request->session->progress.store_turn))
         return WAITING;
-    }
     if (operation->subject == ON_NEW_ATTACHMENT && request->session->attachment)
         outcome = refuse(EINVAL, "this connection has an open arena already");
     else if (operation->subject == ON_ARENA && in->arena.name[0])

@@ -55,19 +55,18 @@ static void resume_accepting(evutil_socket_t fd, short what, void *context)
 
 static bool pause_accepting(int64_t ns)
 {
-    struct timeval pause = {.tv_usec = ns / MICROSECOND};
+    struct timeval pause = {.tv_usec = (ns + MICROSECOND - 1) / MICROSECOND};
     return event_base_once(events, -1, EV_TIMEOUT, resume_accepting, NULL, &pause) == 0 &&
            event_del(accepting) == 0;
 }
 
 static bool accept_one(int listener)
 {
-    /* Whoever has waited out one rest is let in, or a churning client could starve the others. */
-    static bool has_rested;
-    int64_t rest = has_rested ? 0 : store_rest_ns();
-    has_rested = rest && pause_accepting(rest);
-    if (has_rested)
+    static int64_t turn;
+    int64_t wait = store_wait_ns(&turn);
+    if (wait && pause_accepting(wait))
         return false;
+    turn = 0;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* The listener stays readable, so trying again at once would spin. */
@@ -99,6 +98,14 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     watchers_tick();
     sessions_retry();
     sessions_reassure();
+}
+
+static void on_chores(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    chores_finish();
+    /* Before the sweep can start the next. */
+    sessions_retry();
 }
 
 static void on_watchdog(evutil_socket_t fd, short what, void *context)
@@ -149,7 +156,7 @@ static bool start_events(void)
     }
     if (!events || evutil_make_socket_nonblocking(options->listener) < 0)
         return false;
-    /* Closing a descriptor that a client sent could block. Older kernels ignore this. */
+    /* Keeps clients from sending descriptors. For older kernels there is unread_discard. */
     setsockopt(options->listener, SOL_SOCKET, SO_PASSRIGHTS_, &(int){0}, sizeof(int));
 
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD};
@@ -163,6 +170,9 @@ static bool start_events(void)
         if (!watch(-1, EV_PERSIST, on_watchdog, &period))
             return false;
     }
+    int chores = chores_open();
+    if (chores < 0 || !watch(chores, EV_READ | EV_PERSIST, on_chores, NULL))
+        return false;
     accepting = watch(options->listener, EV_READ | EV_PERSIST, on_connection, NULL);
     tick = watch(-1, 0, on_tick, &(struct timeval){.tv_usec = TICK_US});
     return accepting && tick;

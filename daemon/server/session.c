@@ -9,6 +9,7 @@
 
 #include "daemon/arena/quota.h"
 #include "daemon/server/requests.h"
+#include "daemon/server/unread.h"
 #include "daemon/server/vigil.h"
 #include "daemon/store.h"
 
@@ -45,6 +46,8 @@ static void discard(struct session *session)
     if (session->readable)
         event_free(session->readable);
     free(session->who.groups);
+    if (session->fd >= 0)
+        unread_discard(session->fd);
     store_close(STORED_CONNECTION, session->index, session->fd);
     *session = (struct session){0};
 }
@@ -97,9 +100,7 @@ static void send_last_word(int fd)
     put_refusal(&reply);
     wire_send(fd, &reply);
     /* A close with packets unread would reach the client as a reset, ahead of the reply. */
-    shutdown(fd, SHUT_RD);
-    for (int packets = 0; packets < 4 && recv(fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) > 0; packets++)
-        continue;
+    unread_discard(fd);
 }
 
 void session_turn_away(int fd)

@@ -13,7 +13,7 @@
 struct progress {
     uint64_t id;
     uint64_t ticket;
-    bool has_rested;           /* for the descriptor store */
+    int64_t store_turn;        /* see store_wait_ns */
     uint64_t committed_before; /* a trim */
     struct drain_progress drain;
 };

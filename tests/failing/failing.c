@@ -70,6 +70,7 @@ FAILS(reallocarray, void *, NULL, ENOMEM, (a, b, c), void *a, size_t b, size_t c
 FAILS(aligned_alloc, void *, NULL, ENOMEM, (a, b), size_t a, size_t b)
 FAILS(tsearch, void *, NULL, ENOMEM, (a, b, c), const void *a, void **b, __compar_fn_t c)
 FAILS(pthread_setspecific, int, ENOMEM, ENOMEM, (a, b), pthread_key_t a, const void *b)
+FAILS(pthread_create, int, EAGAIN, EAGAIN, (a, b, c, d), pthread_t *a, const pthread_attr_t *b, void *(*c)(void *), void *d)
 
 FAILS(mmap, void *, MAP_FAILED, ENOMEM, (a, b, c, d, e, f), void *a, size_t b, int c, int d, int e, off_t f)
 FAILS(madvise, int, -1, ENOMEM, (a, b, c), void *a, size_t b, int c)
@@ -81,6 +82,7 @@ FAILS(fchmod, int, -1, ENOMEM, (a, b), int a, mode_t b)
 FAILS(fcntl, int, -1, ENOLCK, (a, b, c), int a, int b, void *c)
 FAILS(open, int, -1, EMFILE, (a, b, c), const char *a, int b, int c)
 FAILS(fopen, FILE *, NULL, EMFILE, (a, b), const char *a, const char *b)
+FAILS(eventfd, int, -1, EMFILE, (a, b), unsigned a, int b)
 FAILS(inotify_init1, int, -1, EMFILE, (a), int a)
 FAILS(inotify_add_watch, int, -1, ENOSPC, (a, b, c), int a, const char *b, unsigned c)
 

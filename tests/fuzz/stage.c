@@ -52,6 +52,8 @@ void stage_begin(void)
         listen_privately();
         events = event_base_new();
         CHECK(events && restart_open_books(&resumed) == DONE);
+        chores_work_in_place = true;
+        CHECK(chores_open() >= 0);
         sessions_start(events);
         CHECK(vigils_start(events));
         admin_configure(
@@ -68,6 +70,10 @@ void stage_step(void)
         session_accept(fd);
     event_base_loop(events, EVLOOP_NONBLOCK);
     parts_allow_more();
+    if (chores_are_running()) {
+        chores_finish();
+        sessions_retry();
+    }
     if (sweep_is_busy() && sweep_run())
         sessions_retry();
     CHECK(journal->count == 0);
@@ -76,7 +82,7 @@ void stage_step(void)
 void stage_settle(void)
 {
     stage_step();
-    for (int steps = 0; sweep_is_busy(); steps++) {
+    for (int steps = 0; sweep_is_busy() || chores_are_running(); steps++) {
         CHECK(steps < STEPS_MAX);
         stage_step();
     }

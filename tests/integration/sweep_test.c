@@ -45,14 +45,6 @@ CHILD(produce_and_sleep)
     wait_to_be_killed();
 }
 
-static bool daemon_sleeps_for(uint64_t milliseconds)
-{
-    uint64_t before = process_wakeups(service_pid(&service));
-    sleep_ms(milliseconds);
-    return process_wakeups(service_pid(&service)) == before &&
-           process_is_asleep(service_pid(&service));
-}
-
 /* The daemon has fallen asleep before the frees, so that they have to wake it. Nobody calls it
  * afterwards. */
 TEST(freed_memory_of_every_tier_goes_back_while_all_clients_sleep)
@@ -68,7 +60,7 @@ TEST(freed_memory_of_every_tier_goes_back_while_all_clients_sleep)
     sbh_channel *channel = open_channel(arena, "channel", 0, SBH_RECEIVE);
     uint64_t peak = kernel_bytes();
     assert_true(peak > (COUNT_OF(sizes) + 1) * SHARE);
-    EVENTUALLY(daemon_sleeps_for(1200));
+    EVENTUALLY(process_sleeps_for(service_pid(&service), 1200));
 
     for (size_t i = 0; i < SHARE / 512; i++)
         verify_and_free(arena, sbh_receive(channel, 0), 512, i);
@@ -77,7 +69,7 @@ TEST(freed_memory_of_every_tier_goes_back_while_all_clients_sleep)
         child_receive(holders[i]);
     }
     EVENTUALLY_WITHIN(5000, kernel_bytes() < peak / 50);
-    EVENTUALLY(daemon_sleeps_for(1200));
+    EVENTUALLY(process_sleeps_for(service_pid(&service), 1200));
     sbh_close(arena);
 }
 

@@ -69,3 +69,10 @@ bool process_is_asleep(pid_t pid)
 {
     return file_contains(path_format("/proc/%d/status", pid).text, "\nState:\tS");
 }
+
+bool process_sleeps_for(pid_t pid, uint64_t milliseconds)
+{
+    uint64_t before = process_wakeups(pid);
+    sleep_ms(milliseconds);
+    return process_wakeups(pid) == before && process_is_asleep(pid);
+}

@@ -19,3 +19,6 @@ uint64_t process_wakeups(pid_t pid);
 
 uint64_t process_cpu_us(pid_t pid);
 bool process_is_asleep(pid_t pid);
+
+/* Waits that long, and tells whether nothing woke the process. */
+bool process_sleeps_for(pid_t pid, uint64_t milliseconds);

@@ -1,0 +1,24 @@
+/* Tokens: the memory file that an attachment shares with the daemon.
+ *
+ * It is given out through two open file descriptions, each with a lock that lasts exactly as long
+ * as some process maps it. Children inherit the family's mapping, but not the other. */
+#pragma once
+
+#include "daemon/arena/attachment.h"
+
+/* Makes and stores the token of the attachment with this index, and opens it as below. */
+enum outcome token_create(struct segment *token, uint32_t index, int fds[2]);
+
+/* New descriptions, with their locks: the first two of enum wire_open_fd. */
+enum outcome token_open(const struct segment *token, int fds[2]);
+
+bool token_is_mapped(const struct segment *token, enum wire_open_fd which);
+
+/* Starts giving back the part of the ring of released pins that has been read. */
+void token_trim(struct attachment *attachment);
+
+/* Whether the release of one more pin would land clear of the part that is still to be punched. */
+bool token_has_room(const struct attachment *attachment);
+
+/* For an attachment that is no more. Its index and its quota stay taken while a trim runs. */
+void token_discard(struct attachment *attachment);
