@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "proto/text.h"
+#include "proto/wire.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -82,8 +83,9 @@ struct leak_text leak_describe(const struct leak *leak)
     if (leak->first_serial)
         (void)snprintf(serial, sizeof serial, " (first: #%" PRIu64 ")", leak->first_serial);
     struct leak_text line;
-    (void)snprintf(line.text, sizeof line.text, "%" PRIu64 " block%s, %s, allocated %s%s%s",
+    (void)snprintf(line.text, sizeof line.text, "%" PRIu64 " block%s, %s, %sallocated %s%s%s",
                    leak->blocks, leak->blocks == 1 ? "" : "s", format_size(leak->bytes).text,
+                   leak->use == WIRE_USE_PINNED ? "read and not freed, " : "",
                    *leak->site ? "at " : "without the debug heap", printable(leak->site).text,
                    serial);
     return line;

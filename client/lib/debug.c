@@ -7,21 +7,9 @@
 
 #include "client/lib/annotate.h"
 #include "client/lib/misuse.h"
+#include "client/lib/quarantine.h"
 #include "client/lib/site.h"
 #include "proto/leaks.h"
-
-#define QUARANTINE_BLOCKS 1024
-#define QUARANTINE_BYTES (16 * MIB)
-
-/* Freed debug blocks wait here before they are used again, so that a late write shows. Their
- * cookies say free and wrapped, which no cache claims but the sweep may take. */
-struct quarantine {
-    struct quarantined {
-        uint64_t entry, cookie, size;
-    } blocks[QUARANTINE_BLOCKS];
-    size_t first, count;
-    uint64_t bytes;
-};
 
 void debug_label(struct wrapper *wrapper, const void *caller)
 {
@@ -75,77 +63,10 @@ void *debug_allocate(struct cache *cache, const struct wish *wish)
     return bytes;
 }
 
-static int report_damage(sbh_arena *arena, const char *call, enum damage damage, uint64_t block,
-                         const struct block_info *info)
-{
-    return misuse(arena, "%s%s%s at %p in arena '%s': %s", call, *call ? ": " : "",
-                  damage_name(damage), view_at(&arena->view, block + info->lead), arena->name,
-                  describe_debug_block(&arena->view, block, info->size).text);
-}
-
 int debug_check(sbh_arena *arena, uint64_t block, const struct block_info *info, const char *call)
 {
     enum damage damage = debug_block_damage(&arena->view, block, info, 0);
-    return damage ? report_damage(arena, call, damage, block, info) : 0;
-}
-
-static void release(struct attachment *attachment, struct quarantined freed)
-{
-    const struct view *view = &attachment->actor.view;
-    uint64_t block = entry_block(freed.entry);
-    struct hold hold = {.block = block, .at = cookie_at(block), .word = freed.cookie};
-    struct block_info info;
-    /* Holding it keeps the sweep from taking it while we look. */
-    if (!entry_is_current(view, freed.entry) || !hold_acquire(view, &hold, attachment->actor.id))
-        return;
-    if (block_read_shaped(view, block, hold.word, &info) &&
-        debug_block_damage(view, block, &info, UINT64_MAX)) {
-        /* It stays as it is, for `sbhctl check` to find too. */
-        word_store(view, hold.at, freed.cookie);
-        touch(attachment, block);
-        int saved_errno = errno;
-        report_damage(attachment->arena, "", DAMAGE_WRITE_AFTER_FREE, block, &info);
-        errno = saved_errno;
-        return;
-    }
-    free_part(&attachment->actor, block, hold.word);
-}
-
-/* Releases the oldest until no more than `blocks` are left, nor too many bytes but the newest. */
-static void shorten_quarantine(struct attachment *attachment, size_t blocks)
-{
-    for (;;) {
-        pthread_mutex_lock(&attachment->lock);
-        struct quarantine *quarantine = attachment->quarantine;
-        bool is_over =
-            quarantine && (quarantine->count > blocks ||
-                           (quarantine->count > 1 && quarantine->bytes > QUARANTINE_BYTES));
-        struct quarantined oldest = {0};
-        if (is_over) {
-            oldest = quarantine->blocks[quarantine->first++ % QUARANTINE_BLOCKS];
-            quarantine->count--;
-            quarantine->bytes -= oldest.size;
-        }
-        pthread_mutex_unlock(&attachment->lock);
-        if (!is_over)
-            return;
-        release(attachment, oldest);
-    }
-}
-
-static bool enter_quarantine(struct attachment *attachment, struct quarantined freed)
-{
-    pthread_mutex_lock(&attachment->lock);
-    if (!attachment->quarantine)
-        attachment->quarantine = calloc(1, sizeof *attachment->quarantine);
-    struct quarantine *quarantine = attachment->quarantine;
-    bool has_room = quarantine && quarantine->count < QUARANTINE_BLOCKS;
-    if (has_room) {
-        quarantine->blocks[(quarantine->first + quarantine->count++) % QUARANTINE_BLOCKS] = freed;
-        quarantine->bytes += freed.size;
-    }
-    pthread_mutex_unlock(&attachment->lock);
-    return has_room;
+    return damage ? misuse_of_damage(arena, call, damage, block, info) : 0;
 }
 
 UNSANITIZED bool debug_free(struct attachment *attachment, const struct hold *sole)
@@ -155,66 +76,96 @@ UNSANITIZED bool debug_free(struct attachment *attachment, const struct hold *so
     if (!block_read_shaped(view, sole->block, sole->word, &info) || info.kind != WRAPPER_DEBUG)
         return false;
     memset(view_at(view, sole->block + info.lead), FILL_FREED, info.size);
-    atomic_thread_fence(
-        memory_order_release); /* the daemon checks the fill once it sees the kind */
+    /* The daemon checks the fill once it sees the kind. */
+    atomic_thread_fence(memory_order_release);
     ((volatile struct wrapper *)view_at(view, sole->block))->kind = WRAPPER_FREED;
     if (attachment->arena->is_annotated)
         annotate_free(attachment->arena, sole);
-
-    struct quarantined freed = {
-        entry_for(sole->block, mark_load(view, sole->block)),
-        seal(view, sole->at, fields_of(sole->word, STATE_FREE, FREE_CACHED)), info.size};
-    word_store(view, sole->at, freed.cookie);
-    touch(attachment, sole->block);
-    if (!enter_quarantine(attachment, freed))
-        release(attachment, freed);
-    shorten_quarantine(attachment, QUARANTINE_BLOCKS - 1);
+    quarantine_add(attachment, sole, info.size);
     return true;
 }
 
 struct leak_walk {
-    sbh_arena *arena;
+    struct attachment *attachment;
     struct leak_tally tally;
     uint64_t blocks, bytes;
 };
 
-static int tally_leak(const void *record, void *context)
+static void count_leak(struct leak_walk *walk, struct leak leak)
+{
+    leak.blocks = 1;
+    walk->blocks++;
+    walk->bytes += leak.bytes;
+    leak_tally_add(&walk->tally, &leak);
+}
+
+static int count_if_held(const void *record, void *context)
 {
     const struct wire_block *block = record;
     struct leak_walk *walk = context;
-    if (block->use != WIRE_USE_HELD || block->holder != walk->arena->attachment->actor.id)
+    if (block->use != WIRE_USE_HELD || block->holder != walk->attachment->actor.id)
         return 0;
     if (block->damage)
-        report_line("arena '%s': %s of block #%" PRIu64 ", allocated at %s", walk->arena->name,
-                    damage_name(block->damage), block->serial,
+        report_line("arena '%s': %s of block #%" PRIu64 ", allocated at %s",
+                    walk->attachment->arena->name, damage_name(block->damage), block->serial,
                     printable(wire_block_site(block)).text);
-    walk->blocks++;
-    walk->bytes += block->size;
-    leak_tally_add(&walk->tally, &(struct leak){.site = wire_block_site(block),
-                                                .blocks = 1,
-                                                .bytes = block->size,
-                                                .first_serial = block->serial});
+    count_leak(walk, (struct leak){.use = WIRE_USE_HELD,
+                                   .site = wire_block_site(block),
+                                   .bytes = block->size,
+                                   .first_serial = block->serial});
     return 0;
+}
+
+static int count_if_pinned(const void *record, void *context)
+{
+    const struct wire_pin *pin = record;
+    struct leak_walk *walk = context;
+    const struct actor *actor = &walk->attachment->actor;
+    if (pin->holder != actor->id)
+        return 0;
+    char site[SITE_MAX] = "";
+    struct leak leak = {.use = WIRE_USE_PINNED, .site = site, .bytes = pin->size};
+    struct block_info info;
+    if (block_read(&actor->view, pin->offset, &info) && info.kind)
+        leak.first_serial = block_site(&actor->view, pin->offset, site);
+    count_leak(walk, leak);
+    return 0;
+}
+
+/* False if the daemon could not list them all. */
+static bool count_leaks(struct leak_walk *walk)
+{
+    struct attachment *attachment = walk->attachment;
+    struct wire_message held = {.op = WIRE_LIST_BLOCKS, .flags = WIRE_OWN_HOLDS};
+    struct wire_message pinned = {.op = WIRE_LIST_PINS};
+    if (attachment->arena->is_writable &&
+        list_records(attachment_call, attachment, held, count_if_held, walk) != 0)
+        return false;
+    return !attachment->pin_count ||
+           list_records(attachment_call, attachment, pinned, count_if_pinned, walk) == 0;
+}
+
+static void report_leaks(struct attachment *attachment)
+{
+    struct leak_walk walk = {.attachment = attachment};
+    bool is_whole = count_leaks(&walk);
+    if (walk.blocks)
+        report_line("arena '%s': leaked %s%" PRIu64 " block%s, %s:", attachment->arena->name,
+                    is_whole ? "" : "at least ", walk.blocks, walk.blocks == 1 ? "" : "s",
+                    format_size(walk.bytes).text);
+    leak_tally_sort(&walk.tally);
+    for (size_t i = 0; i < walk.tally.count; i++)
+        report_line("  %s", leak_describe(walk.tally.leaks[i]).text);
+    leak_tally_release(&walk.tally);
 }
 
 void debug_report(sbh_arena *arena)
 {
     struct attachment *attachment = arena->attachment;
-    if (!attachment || !arena->is_writable || is_destroyed(attachment))
+    if (!attachment || is_destroyed(attachment))
         return;
     LIBRARY_SCOPE(arena);
-    shorten_quarantine(attachment, 0);
-    if (!(arena->flags & SBH_DEBUG))
-        return;
-    struct leak_walk walk = {.arena = arena};
-    list_records(attachment_call, attachment,
-                 (struct wire_message){.op = WIRE_LIST_BLOCKS, .flags = WIRE_OWN_HOLDS}, tally_leak,
-                 &walk);
-    if (walk.blocks)
-        report_line("arena '%s': leaked %" PRIu64 " block%s, %s:", arena->name, walk.blocks,
-                    walk.blocks == 1 ? "" : "s", format_size(walk.bytes).text);
-    leak_tally_sort(&walk.tally);
-    for (size_t i = 0; i < walk.tally.count; i++)
-        report_line("  %s", leak_describe(walk.tally.leaks[i]).text);
-    leak_tally_release(&walk.tally);
+    quarantine_empty(attachment);
+    if (arena->flags & SBH_DEBUG)
+        report_leaks(attachment);
 }

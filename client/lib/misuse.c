@@ -44,7 +44,13 @@ int misuse(sbh_arena *arena, const char *format, ...)
     return fail(EINVAL, "%s", sentence);
 }
 
-struct block_text describe_debug_block(const struct view *view, uint64_t block, uint64_t size)
+struct block_text {
+    char text[4 * SITE_MAX + 100];
+};
+
+/* "block #7 of 100 bytes, allocated at main.c:12". */
+static struct block_text describe_debug_block(const struct view *view, uint64_t block,
+                                              uint64_t size)
 {
     char site[SITE_MAX];
     uint64_t serial = block_site(view, block, site);
@@ -89,4 +95,12 @@ int misuse_of_pointer(sbh_arena *arena, const char *call, const void *pointer)
                   why_not_held(view, is_debug ? block : offset, strcmp(call, "sbh_free") == 0),
                   is_debug ? "; " : "",
                   is_debug ? describe_debug_block(view, block, info.size).text : "");
+}
+
+int misuse_of_damage(sbh_arena *arena, const char *call, enum damage damage, uint64_t block,
+                     const struct block_info *info)
+{
+    return misuse(arena, "%s%s%s at %p in arena '%s': %s", call, *call ? ": " : "",
+                  damage_name(damage), view_at(&arena->view, block + info->lead), arena->name,
+                  describe_debug_block(&arena->view, block, info->size).text);
 }

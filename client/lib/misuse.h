@@ -13,8 +13,6 @@ __attribute__((cold, format(printf, 2, 3))) int misuse(sbh_arena *arena, const c
 __attribute__((cold)) int misuse_of_pointer(sbh_arena *arena, const char *call,
                                             const void *pointer);
 
-/* "block #7 of 100 bytes, allocated at main.c:12", for a debug block. */
-struct block_text {
-    char text[4 * SITE_MAX + 100];
-};
-struct block_text describe_debug_block(const struct view *view, uint64_t block, uint64_t size);
+/* The same, for a debug block that is damaged. `call` is "" if no call was given the block. */
+__attribute__((cold)) int misuse_of_damage(sbh_arena *arena, const char *call, enum damage damage,
+                                           uint64_t block, const struct block_info *info);

@@ -308,6 +308,28 @@ TEST(the_leaks_of_a_killed_client_go_to_the_daemons_log)
     assert_true(file_contains(service.log.text, "leaked 4 blocks, 307 B"));
 }
 
+CHILD(forget_a_lookup)
+{
+    sbh_arena *writer = open_debugged();
+    void *block = BLAMED(sbh_malloc(writer, 100));
+    assert_ok(sbh_publish(writer, "forgotten", block, 0));
+    free_block(writer, block);
+    publish_message(writer, "freed", 1, 0);
+    sbh_close(writer);
+
+    sbh_arena *reader = MUST(sbh_open(ARENA, SBH_RDONLY, NULL));
+    lookup_message(reader, "freed");
+    MUST(sbh_lookup(reader, "forgotten", 0));
+    MUST(sbh_lookup(reader, "forgotten", 0));
+    sbh_close(reader);
+}
+
+TEST(a_lookup_that_is_never_freed_is_a_leak)
+{
+    const char *report = report_of(forget_a_lookup, "1 block, 100 B, read and not freed");
+    assert_int_equal(count_occurrences(report, "\n"), 2);
+}
+
 CHILD(leak_and_stay)
 {
     dup2(memfd_create("unread", 0), STDOUT_FILENO);
@@ -341,6 +363,7 @@ int main(void)
         WITH_DAEMON(break_alloc_traps_at_its_serial_number),
         WITH_DAEMON(leaks_are_reported_once_by_call_site_at_close_and_at_exit),
         WITH_DAEMON(the_leaks_of_a_killed_client_go_to_the_daemons_log),
+        WITH_DAEMON(a_lookup_that_is_never_freed_is_a_leak),
         WITH_DAEMON(sbhctl_shows_the_call_sites_of_a_running_client),
     };
     return RUN_TESTS(tests);
