@@ -35,8 +35,21 @@ def test_bad_limit(limit):
         sbh.Arena("limited", create=True, limit=limit)
 
 
-def test_mode_and_group():
-    options = {"create": True, "mode": 0o640, "group": str(os.getgid())}
+@pytest.mark.parametrize("group", [1.5, b"video", True])
+def test_bad_group(group):
+    with pytest.raises(TypeError, match="a name, a gid"):
+        sbh.Arena("grouped", create=True, group=group)
+
+
+def test_offset_outside_the_arena(arena):
+    for use in (arena.adopt, arena.retain):
+        with pytest.raises(OSError, match="offset is outside"):
+            use(2**50)
+
+
+@pytest.mark.parametrize("group", [os.getgid(), str(os.getgid())])
+def test_mode_and_group(group):
+    options = {"create": True, "mode": 0o640, "group": group}
     with sbh.Arena("modal", **options):
         sbh.Arena("modal", **options).close()
         with pytest.raises(FileExistsError):

@@ -67,7 +67,7 @@ class Arena:
         socket: StrOrBytesPath | None = None,
         limit: int | str | None = None,
         mode: int = 0,
-        group: str | None = None,
+        group: str | int | None = None,
     ) -> Arena: ...
     @property
     def name(self) -> str: ...

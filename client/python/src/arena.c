@@ -18,6 +18,19 @@ static int convert_limit(PyObject *value, uint64_t *limit)
     return !problem || PyErr_Format(PyExc_ValueError, "limit %R %s", value, problem);
 }
 
+/* The library takes a gid as text. */
+static bool set_group(PyObject *group, struct sbh_options *options, char (*digits)[24])
+{
+    if (!PyLong_CheckExact(group))
+        return PyArg_Parse(group, "z;group must be a name, a gid or None", &options->group);
+    size_t gid = 0;
+    if (!argument_size(group, "group", &gid))
+        return false;
+    (void)snprintf(*digits, sizeof *digits, "%zu", gid);
+    options->group = *digits;
+    return true;
+}
+
 /* Keeps the path of the socket, as bytes, for pickling. */
 static bool attach(Arena *self, PyObject *socket, struct sbh_options *options)
 {
@@ -40,14 +53,17 @@ static PyObject *open_arena(PyTypeObject *type, PyObject *args, PyObject *keywor
                             "socket", "limit",  "mode",      "group",    NULL};
     PyObject *name = NULL;
     PyObject *socket = Py_None;
+    PyObject *group = Py_None;
+    char gid[24];
     struct {
         int create, exclusive, readonly, debug, temporary, mode;
     } given = {0};
     struct sbh_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "U|$pppppOO&iz:Arena", names, &name,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "U|$pppppOO&iO:Arena", names, &name,
                                      &given.create, &given.exclusive, &given.readonly, &given.debug,
                                      &given.temporary, &socket, convert_limit, &options.limit,
-                                     &given.mode, &options.group))
+                                     &given.mode, &group) ||
+        !set_group(group, &options, &gid))
         return NULL;
     options.mode = (mode_t)given.mode;
 

@@ -37,16 +37,21 @@ static uint64_t disown_to_offset(sbh_arena *arena, const void *block)
     return sbh_disown(arena, block) < 0 ? 0 : sbh_offset(arena, block);
 }
 
-static void *adopt_offset(sbh_arena *arena, uint64_t offset)
+/* An offset outside the arena keeps sbh_pointer's sentence. 0 sets none, so `hold` refuses it. */
+static void *hold_at(sbh_arena *arena, uint64_t offset, int (*hold)(sbh_arena *, const void *))
 {
     void *block = sbh_pointer(arena, offset);
-    return sbh_adopt(arena, block) < 0 ? NULL : block;
+    return (offset && !block) || hold(arena, block) < 0 ? NULL : block;
+}
+
+static void *adopt_offset(sbh_arena *arena, uint64_t offset)
+{
+    return hold_at(arena, offset, sbh_adopt);
 }
 
 static void *retain_offset(sbh_arena *arena, uint64_t offset)
 {
-    void *block = sbh_pointer(arena, offset);
-    return sbh_retain(arena, block) < 0 ? NULL : block;
+    return hold_at(arena, offset, sbh_retain);
 }
 
 PyObject *py_arena_give(Arena *self, PyObject *item)

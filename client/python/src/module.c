@@ -13,7 +13,7 @@ static void count_fork(void)
     fork_generation++;
 }
 
-static bool populate(PyObject *module)
+static bool add_members(PyObject *module)
 {
     PyTypeObject *types[] = {&ArenaType, &ChannelType, &HoldType, &BlockType, &StorageType, NULL};
     for (PyTypeObject **type = types; *type; type++)
@@ -30,7 +30,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (pthread_atfork(NULL, NULL, count_fork) != 0)
         return PyErr_NoMemory();
     PyObject *module = PyModule_Create(&definition);
-    if (module && !populate(module))
+    if (module && !add_members(module))
         Py_CLEAR(module);
     return module;
 }
