@@ -19,8 +19,6 @@ static int run_create(struct invocation *call)
 const struct command create_command = {
     .name = "create",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_SETTINGS,
     .summary = "Make an arena that lasts until it is destroyed",
     .details = "By default only you may open it, and its limit is the lesser of half the RAM and "
@@ -37,8 +35,6 @@ static int run_set(struct invocation *call)
 const struct command set_command = {
     .name = "set",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_SETTINGS,
     .needs_option = true,
     .summary = "Change the limit, mode or group of a live arena",
@@ -57,8 +53,6 @@ static int run_destroy(struct invocation *call)
 const struct command destroy_command = {
     .name = "destroy",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_FORCE,
     .summary = "End an arena",
     .details = "Refuses an arena that has clients or blocks. With --force, those attached keep "

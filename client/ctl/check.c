@@ -81,7 +81,6 @@ static int run_check(struct invocation *call)
 const struct command check_command = {
     .name = "check",
     .operands = "[ARENA]",
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "Verify an arena, or all of them, while clients run",
     .details = "Checks the daemon's books, every block's header, and the guards and fills of "

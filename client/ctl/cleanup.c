@@ -36,8 +36,6 @@ static int run_reclaim(struct invocation *call)
 const struct command reclaim_command = {
     .name = "reclaim",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_JSON | OPTION_DISOWNED | OPTION_YES,
     .summary = "Free the handles whose giver is gone",
     .details = "A later sbh_take of such a handle fails with ESTALE. Disowned blocks may be part "
@@ -57,8 +55,6 @@ static int run_drain(struct invocation *call)
 const struct command drain_command = {
     .name = "drain",
     .operands = "ARENA CHANNEL",
-    .least_operands = 2,
-    .most_operands = 2,
     .options = OPTION_JSON | OPTION_YES,
     .summary = "Empty a channel",
     .details = "Frees the blocks that are queued in it. Its senders and receivers stay connected.",
@@ -99,7 +95,6 @@ static int run_trim(struct invocation *call)
 const struct command trim_command = {
     .name = "trim",
     .operands = "[ARENA]",
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "Return free memory to the OS now",
     .details = "The daemon does this by itself within seconds. Live blocks are never touched. "

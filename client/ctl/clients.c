@@ -119,7 +119,6 @@ static int run_clients(struct invocation *call)
 const struct command clients_command = {
     .name = "clients",
     .operands = "[ARENA]",
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "Show who is attached and what each holds",
     .details = "The largest holder comes first. GIVEN is in handles that nobody has taken yet. "

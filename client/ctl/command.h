@@ -34,9 +34,8 @@ struct invocation {
 
 struct command {
     const char *name;
-    const char *operands; /* as in the usage line */
-    unsigned least_operands, most_operands;
-    unsigned options; /* enum option_bit */
+    const char *operands; /* as in the usage line, with optional ones in brackets; or NULL */
+    unsigned options;     /* enum option_bit */
     bool needs_option;
     const char *summary;
     const char *details;

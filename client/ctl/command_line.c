@@ -15,16 +15,18 @@ static const struct command *const commands[] = {
     &reclaim_command, &drain_command,   &trim_command,
 };
 
+/* A key that is a letter is also the short option. */
 enum option_key {
+    KEY_HELP = 'h',
+    KEY_FORCE = 'f',
+    KEY_YES = 'y',
     KEY_SOCKET = 256,
     KEY_JSON,
     KEY_LIMIT,
     KEY_MODE,
     KEY_GROUP,
-    KEY_FORCE,
     KEY_REPLACE,
     KEY_DISOWNED,
-    KEY_YES,
     KEY_SVG,
     KEY_INTERVAL,
 };
@@ -49,7 +51,7 @@ static const struct known_option {
     {KEY_INTERVAL, OPTION_INTERVAL, "interval", "SECONDS", "Time between updates (default: 1)"},
 };
 
-/* Fills `options` with those among `bits`, and the terminator. */
+/* Fills `options` with those among `bits`, then -h and the terminator. */
 static void select_options(unsigned bits, struct argp_option *options)
 {
     for (size_t i = 0; i < COUNT_OF(known_options); i++) {
@@ -60,6 +62,7 @@ static void select_options(unsigned bits, struct argp_option *options)
                                               .arg = known->value,
                                               .doc = known->help};
     }
+    *options++ = (struct argp_option){.key = KEY_HELP, .flags = OPTION_HIDDEN};
     *options = (struct argp_option){0};
 }
 
@@ -84,8 +87,9 @@ static const char *store_option(struct invocation *call, enum option_key key, co
 {
     switch (key) {
     case KEY_SOCKET:
+        /* Most likely an unset variable, and the default daemon is then not the one meant. */
         call->socket = value;
-        return NULL;
+        return *value ? NULL : "is not a path";
     case KEY_SVG:
         call->svg_path = value;
         return NULL;
@@ -106,6 +110,8 @@ static const char *store_option(struct invocation *call, enum option_key key, co
 static error_t parse_option(int key, const char *value, struct argp_state *state)
 {
     struct invocation *call = state->input;
+    if (key == KEY_HELP)
+        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
     for (size_t i = 0; i < COUNT_OF(known_options); i++) {
         const struct known_option *known = &known_options[i];
         if ((int)known->key != key)
@@ -119,10 +125,28 @@ static error_t parse_option(int key, const char *value, struct argp_state *state
     return ARGP_ERR_UNKNOWN;
 }
 
+static unsigned count_of(char character, const char *text)
+{
+    unsigned count = 0;
+    for (; *text; text++)
+        count += *text == character;
+    return count;
+}
+
+static unsigned most_operands(const struct command *command)
+{
+    return command->operands ? count_of(' ', command->operands) + 1 : 0;
+}
+
+static unsigned least_operands(const struct command *command)
+{
+    return command->operands ? most_operands(command) - count_of('[', command->operands) : 0;
+}
+
 static void store_operand(struct argp_state *state, const char *operand)
 {
     struct invocation *call = state->input;
-    if (state->arg_num >= call->command->most_operands)
+    if (state->arg_num >= most_operands(call->command))
         argp_error(state, "unexpected argument '%s'", printable(operand).text);
     call->operands[state->arg_num] = operand;
     if (state->arg_num > 0)
@@ -136,7 +160,7 @@ static void check_completeness(struct argp_state *state)
 {
     const struct invocation *call = state->input;
     const struct command *command = call->command;
-    if (state->arg_num < command->least_operands)
+    if (state->arg_num < least_operands(command))
         argp_error(state, "expected %s", command->operands);
     if (call->given & ~command->options)
         argp_error(state, "this command prints no report, so --json does not apply");
@@ -161,7 +185,7 @@ static error_t parse_for_command(int key, char *value, struct argp_state *state)
 static void parse_command(int argc, char **argv, struct invocation *call)
 {
     const struct command *command = call->command;
-    struct argp_option options[COUNT_OF(known_options) + 1];
+    struct argp_option options[COUNT_OF(known_options) + 2];
     char title[32];
     char help[2048];
     select_options(command->options, options);
@@ -227,7 +251,7 @@ void parse_command_line(int argc, char **argv, struct invocation *call)
     call->settings.body.settings.group = WIRE_CALLER;
     call->interval_ms = 1000;
 
-    struct argp_option options[COUNT_OF(known_options) + 1];
+    struct argp_option options[COUNT_OF(known_options) + 2];
     select_options(OPTION_JSON, options);
     char *help = describe_program();
     const struct argp argp = {.options = options,

@@ -71,8 +71,6 @@ static int run_objects(struct invocation *call)
 const struct command objects_command = {
     .name = "objects",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "List the named blocks",
     .details = "Also lists the objects that were replaced or removed while a reader held them, "
@@ -125,8 +123,6 @@ static int run_channels(struct invocation *call)
 const struct command channels_command = {
     .name = "channels",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "List the channels and how full they are",
     .details =

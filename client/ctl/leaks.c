@@ -83,8 +83,6 @@ static int run_leaks(struct invocation *call)
 const struct command leaks_command = {
     .name = "leaks",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "Show live blocks by kind of hold, holder and call site",
     .details = "The largest group comes first, and a block counts in each group that holds it. "

@@ -165,7 +165,6 @@ static int run_metrics(struct invocation *call)
 const struct command metrics_command = {
     .name = "metrics",
     .operands = "[ARENA]",
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "Print usage as Prometheus text",
     .details = "Covers every arena that you may read, and its channels. The output suits the "

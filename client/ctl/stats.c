@@ -201,7 +201,6 @@ static int run_stats(struct invocation *call)
 const struct command stats_command = {
     .name = "stats",
     .operands = "[ARENA]",
-    .most_operands = 1,
     .options = OPTION_JSON,
     .summary = "Show usage by arena, or one arena's in detail",
     .details = "LIVE is what programs asked for; COMMITTED is the memory that counts against the "

@@ -54,6 +54,10 @@ static int run_put(struct invocation *call)
     int fd = open_operand(call, O_RDONLY, STDIN_FILENO, &path);
     sbh_arena *arena = attach(call, SBH_CREATE);
     check_name(arena, name, may_replace);
+    /* Whoever forgot the NAME, and gave a file in its place, would wait in silence. */
+    if (isatty(fd))
+        fprintf(stderr, "sbhctl: type the contents of '%s', and end with Ctrl-D\n",
+                printable(name).text);
 
     void *block = copy_in(arena, fd, path);
     require(sbh_publish(arena, name, block, may_replace ? SBH_REPLACE : 0));
@@ -66,8 +70,6 @@ static int run_put(struct invocation *call)
 const struct command put_command = {
     .name = "put",
     .operands = "ARENA NAME [FILE]",
-    .least_operands = 2,
-    .most_operands = 3,
     .options = OPTION_REPLACE,
     .summary = "Store a file or standard input as a named block",
     .details = "Makes the arena if it is missing. The name appears only once all the data is in: "
@@ -97,8 +99,6 @@ static int run_get(struct invocation *call)
 const struct command get_command = {
     .name = "get",
     .operands = "ARENA NAME [FILE]",
-    .least_operands = 2,
-    .most_operands = 3,
     .summary = "Write a named block to a file or standard output",
     .details = "Needs only read access. FILE is left alone if there is no such name, and the copy "
                "is whole even if the name is replaced meanwhile.",
@@ -117,8 +117,6 @@ static int run_rm(struct invocation *call)
 const struct command rm_command = {
     .name = "rm",
     .operands = "ARENA NAME",
-    .least_operands = 2,
-    .most_operands = 2,
     .summary = "Remove a name",
     .details = "Programs that hold the block keep it, and it is freed when the last one lets go.",
     .example = "sbhctl rm models weights",

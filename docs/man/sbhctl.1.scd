@@ -28,7 +28,10 @@ RAM. Put *--* before a name that starts with a dash.
 	Print a report as one JSON object; see *JSON*. All commands take it but
 	*create*, *set*, *destroy*, *put*, *get* and *rm*, which print no report.
 
-*--help*, *--version*
+*-f*, *-y*
+	Short for *--force* and *--yes*, where a command takes those.
+
+*-h*, *--help*, *--version*
 	After a command, *--help* explains that command and gives an example.
 
 # REPORTS
@@ -155,6 +158,12 @@ unknown call site is empty. Keys may be added in later versions.
 :  *blocks*, *bytes*, *freed*
 |  trim
 :  *arenas_trimmed*, *bytes*
+
+An arena's row has *name*, *owner*, *owner_uid*, *group*, *group_gid*, *mode*,
+*lifetime*, *clients*, *live_blocks*, *live_bytes*, *cached_bytes*,
+*committed_bytes*, *books_bytes*, *peak_bytes*, *limit_bytes*,
+*client_limit_bytes*, *names*, *channels*, *damaged_blocks* and *misuses*. The
+live figures count users' blocks only, and a storage as one.
 
 Names and command lines may hold any byte. In JSON, a byte that is not UTF-8
 becomes U+FFFD, and a further key such as *name_hex* gives the exact bytes.

@@ -81,6 +81,10 @@ class Facts(unittest.TestCase):
         # ENOSPC only tells sbh_realloc to move the block.
         self.assert_all_in([error for error in errors if error != "ENOSPC"], pages)
 
+    def test_sbhctl_page_has_each_key_of_an_arena(self) -> None:
+        row = read("client/ctl/stats.c").split("void open_arena_row")[1].split("\n}")[0]
+        self.assert_all_in(re.findall(r'[A-Z]\("(\w+)"', row), read("docs/man/sbhctl.1.scd"))
+
     def test_the_protocol_page_has_each_operation_and_state(self) -> None:
         operations = read("proto/wire.h").split("enum wire_op {")[1].split("WIRE_OPS")[0]
         page = read("docs/protocol.md")

@@ -18,6 +18,8 @@ TEST(every_command_has_help_with_an_example_and_a_manual_entry)
         assert_true(file_contains(SOURCE_DIR "/docs/man/sbhctl.1.scd",
                                   path_format("\n*%s* ", command).text));
     }
+    assert_prints(SBHCTL_OK("-h"), "Commands:");
+    assert_prints(SBHCTL_OK("destroy", "-h"), "-f, --force");
     assert_prints(SBHCTL_OK("--version"), path_format("sbhctl %s\n", sbh_version()).text);
 }
 
@@ -27,6 +29,9 @@ TEST(wrong_usage_exits_with_2_and_names_the_cause)
     assert_refused(SBHCTL("stat"), 2, "unknown command 'stat'");
     assert_refused(SBHCTL("stats", "--yes"), 2, "--yes");
     assert_refused(SBHCTL("stats", "a", "b"), 2, "unexpected argument 'b'");
+    assert_refused(SBHCTL("top", "a"), 2, "unexpected argument 'a'");
+    assert_refused(SBHCTL("put", "a", "b", "c", "d"), 2, "unexpected argument 'd'");
+    assert_refused(SBHCTL("--socket", "", "stats"), 2, "--socket: '' is not a path");
     assert_refused(SBHCTL("put", "a"), 2, "expected ARENA NAME [FILE]");
     assert_refused(SBHCTL("--json", "create", "a"), 2, "--json does not apply");
     assert_refused(SBHCTL("create", "a\033b"), 2, "'a\\x1bb' is not an arena name");

@@ -19,7 +19,7 @@ TEST(an_arena_is_created_changed_and_destroyed)
 
     SHELL_OK("echo data | sbhctl put test name");
     assert_refused(SBHCTL("destroy", ARENA), 1, "--force");
-    SBHCTL_OK("destroy", ARENA, "--force");
+    SBHCTL_OK("destroy", ARENA, "-f");
     assert_false(arena_is_listed(ARENA));
 }
 
@@ -45,7 +45,7 @@ TEST(reclaim_and_drain_only_preview_without_yes)
     assert_live(3, 700);
 
     assert_prints(SBHCTL_OK("reclaim", ARENA, "--yes"), "Freed 1 block, 100 B.");
-    assert_frees(SBHCTL_JSON("drain", ARENA, "jobs", "--yes"), 1, 400);
+    assert_frees(SBHCTL_JSON("drain", ARENA, "jobs", "-y"), 1, 400);
     assert_live(1, 200);
     assert_frees(SBHCTL_JSON("reclaim", ARENA, "--disowned", "--yes"), 1, 200);
 }

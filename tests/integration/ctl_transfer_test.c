@@ -127,6 +127,12 @@ TEST(progress_shows_only_on_a_terminal)
     assert_string_equal(SHELL_OK("bash slow")->err, "");
 }
 
+TEST(put_says_when_it_waits_for_the_keyboard)
+{
+    assert_prints(SHELL_OK("script -qec 'sbhctl put test weights.bin' /dev/null </dev/null"),
+                  "type the contents of 'weights.bin'");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +147,7 @@ int main(void)
         WITH_DAEMON(unreadable_input_leaves_no_arena_behind),
         WITH_DAEMON(get_spares_the_file_of_a_missing_name_and_reports_write_errors),
         WITH_DAEMON(progress_shows_only_on_a_terminal),
+        WITH_DAEMON(put_says_when_it_waits_for_the_keyboard),
     };
     return RUN_TESTS(tests);
 }

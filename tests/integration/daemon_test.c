@@ -142,6 +142,18 @@ TEST(an_activated_daemon_serves_those_who_connected_before_it_started)
     child_finish(early);
 }
 
+#define TRACED_DAEMON "env", "ASAN_OPTIONS=detect_leaks=0", "strace", "--trace=%file", SBHD_PATH
+
+TEST(run_reads_no_configuration_unless_it_is_given_one)
+{
+    assert_null(strstr(require_success(RUN(TRACED_DAEMON, "--run", "true"))->err, "sbhd.conf"));
+    service_write_config(&service, path_format("[arena %u/standing]", geteuid()).text);
+    const struct output *run = require_success(
+        RUN(TRACED_DAEMON, "--config", service.config.text, "--run", SBHCTL_PATH, "stats"));
+    assert_contains(run->err, "sbhd.conf");
+    assert_contains(run->out, "standing");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +168,7 @@ int main(void)
         WITH_DAEMON(run_gives_its_command_a_clean_start),
         WITH_DAEMON(run_passes_sigterm_on_and_serves_until_the_command_ends),
         WITH_SUPERVISOR(an_activated_daemon_serves_those_who_connected_before_it_started),
+        WITH_DAEMON(run_reads_no_configuration_unless_it_is_given_one),
     };
     return RUN_TESTS(tests);
 }

@@ -56,8 +56,6 @@ static int run_map(struct invocation *call)
 const struct command map_command = {
     .name = "map",
     .operands = "ARENA",
-    .least_operands = 1,
-    .most_operands = 1,
     .options = OPTION_JSON | OPTION_SVG,
     .summary = "Draw an arena's heap, coloured by use",
     .details = "Draws the whole arena, then enlarges the regions that hold its small blocks. A "
