@@ -158,7 +158,8 @@ void *sbh_storage_alloc(sbh_arena *arena, sbh_storage *storage, size_t size);
 void *sbh_storage_aligned_alloc(sbh_arena *arena, sbh_storage *storage, size_t alignment,
                                 size_t size);
 
-/* Rewinding and clearing keep the chain's blocks for reuse. */
+/* Rewinding and clearing keep the chain's blocks for reuse. A mark that could not be made sets
+ * errno, and every rewind refuses it. */
 sbh_mark sbh_storage_mark(sbh_arena *arena, const sbh_storage *storage);
 int sbh_storage_rewind(sbh_arena *arena, sbh_storage *storage, sbh_mark mark);
 int sbh_storage_clear(sbh_arena *arena, sbh_storage *storage);

@@ -1,7 +1,8 @@
 /* Channels as queues: capacity, order, direction, lifetime and the end of the other side. */
 #include "tests/support/fixture.h"
 
-static uint64_t fill(sbh_arena *arena, sbh_channel *channel)
+/* Sends messages numbered from 0 until it is full, and returns how many. */
+static uint64_t fill_channel(sbh_arena *arena, sbh_channel *channel)
 {
     for (uint64_t count = 0;; count++) {
         void *message = new_message(arena, count);
@@ -21,7 +22,7 @@ TEST(a_channel_is_a_fifo_of_exactly_its_capacity)
         size_t expected = capacities[i] ? capacities[i] : 64;
         sbh_channel *channel = open_channel(arena, "channel", capacities[i], SBH_EXCL);
         for (int lap = 0; lap < 3; lap++) {
-            assert_int_equal(fill(arena, channel), expected);
+            assert_int_equal(fill_channel(arena, channel), expected);
             for (uint64_t number = 0; number < expected; number++)
                 assert_int_equal(receive_message(arena, channel), number);
             assert_fails(sbh_receive(channel, 0), EAGAIN);
@@ -44,7 +45,7 @@ TEST(opening_checks_existence_and_capacity)
     assert_fails(sbh_channel_open(arena, "channel", 6, SBH_CREATE), EEXIST);
     assert_fails(sbh_channel_open(arena, "channel", 5, SBH_CREATE | SBH_EXCL), EEXIST);
     MUST(sbh_channel_open(arena, "channel", 5, 0));
-    assert_int_equal(fill(arena, open_channel(arena, "channel", 0, 0)), 5);
+    assert_int_equal(fill_channel(arena, open_channel(arena, "channel", 0, 0)), 5);
     sbh_close(arena);
 }
 
@@ -113,8 +114,8 @@ TEST(drop_oldest_never_waits_and_counts)
     for (uint64_t number = 1; number < 100; number++)
         assert_ok(sbh_send(channel, new_message(arena, number), -1));
     assert_fails(sbh_send(channel, &channel, 0), EINVAL);
-    json_object *channels = json_member(SBHCTL_JSON("channels", ARENA), "channels");
-    assert_int_equal(json_number(json_find(channels, "name", "channel"), "dropped"), 97);
+    json_object *row = json_item(SBHCTL_JSON("channels", ARENA), "channels", 0);
+    assert_int_equal(json_number(row, "dropped"), 97);
     for (uint64_t number = 97; number < 100; number++)
         assert_int_equal(receive_message(arena, channel), number);
     assert_int_equal(consume_message(arena, kept), 0);
@@ -201,7 +202,7 @@ TEST(a_receiver_that_dies_has_left_too)
     child_receive(receiver);
     sbh_arena *arena = open_arena();
     sbh_channel *sender = open_channel(arena, "channel", 0, SBH_SEND | SBH_EOF);
-    fill(arena, sender);
+    fill_channel(arena, sender);
     child_kill(receiver);
     assert_fails(sbh_send(sender, new_message(arena, 1), DEADLINE_MS), EPIPE);
     sbh_close(arena);

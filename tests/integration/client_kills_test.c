@@ -14,7 +14,7 @@ static struct footprint daemon_footprint(void)
     SBHCTL_OK("trim");
     SBHCTL_OK("check");
     pid_t pid = service_pid(&service);
-    child_wait_asleep((struct child){.pid = pid});
+    child_wait_asleep(service_process(&service));
     return (struct footprint){process_descriptors(pid), process_memfd_bytes(pid)};
 }
 

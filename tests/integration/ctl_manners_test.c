@@ -1,5 +1,5 @@
 /* How sbhctl behaves as a command-line tool, whatever the command. */
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 static const char *const commands[] = {
     "stats",  "clients", "objects", "channels", "leaks", "check", "map",     "top",   "metrics",

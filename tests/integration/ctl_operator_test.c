@@ -1,6 +1,6 @@
 /* What an operator does with sbhctl: manage arenas, and get a full one going again. */
 #include "proto/text.h"
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 #define LIMIT (16 * MIB)
 #define FRAME (256 * KIB)
@@ -59,6 +59,16 @@ TEST(trim_returns_free_memory_at_once)
     assert_true(process_memfd_bytes(service_pid(&service)) < 4 * MIB);
     verify_and_free(arena, kept, 100, 1);
     sbh_close(arena);
+}
+
+/* Allocates until nothing fits, in ever smaller sizes. */
+static void fill_arena(sbh_arena *arena)
+{
+    for (size_t size = MIB; size >= 16; size /= 4) {
+        while (sbh_malloc(arena, size))
+            continue;
+        REQUIRE(errno == ENOMEM);
+    }
 }
 
 TEST(every_command_works_on_a_full_arena)

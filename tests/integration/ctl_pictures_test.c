@@ -1,5 +1,5 @@
 /* sbhctl map, and sbhctl top in a real terminal. */
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 static json_object *cell_at(json_object *map, uint64_t offset)
 {

@@ -1,5 +1,5 @@
 /* The figures in sbhctl's reports, against arenas whose contents are known. */
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 static void assert_group(json_object *row, const char *blocks_key, uint64_t blocks,
                          const char *bytes_key, uint64_t bytes)

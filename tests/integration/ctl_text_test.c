@@ -1,5 +1,5 @@
 /* Names and command lines stay text in every output. */
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 #define AWKWARD "a\"b\\c\nd\033[31m<&>\x7f\xc2\x9b é"
 #define AWKWARD_SHOWN "a\"b\\\\c\\x0ad\\x1b[31m<&>\\x7f\\xc2\\x9b é"

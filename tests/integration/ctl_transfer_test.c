@@ -1,7 +1,7 @@
 /* sbhctl put, get and rm. */
 #include <fcntl.h>
 
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 static void write_input(size_t size)
 {

@@ -1,6 +1,7 @@
 /* valgrind and AddressSanitizer see arena blocks as heap blocks. This program runs itself under
  * whichever of them its build allows. */
-#include "tests/integration/debug_support.h"
+#include "tests/support/exchange.h"
+#include "tests/support/shell.h"
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)

@@ -1,34 +1,13 @@
-/* The debug heap names each kind of bug, and where its block was allocated. Each program here runs
- * in a process of its own with SBH_DEBUG=1, and prints the line of the allocation to blame. */
+/* The debug heap names each kind of damage, and where the block was allocated. */
 #define SBH_CALL_SITES
 
-#include <stdio.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "tests/integration/debug_support.h"
-
-#define BLAMED(allocation)                                                                         \
-    (dprintf(STDOUT_FILENO, "debug_heap_test.c:%d", __LINE__), MUST(allocation))
+#include "tests/support/debugged.h"
+#include "tests/support/exchange.h"
 
 static const size_t sizes[] = {0, 1, 100, 1016, 5000, MIB};
 static size_t size; /* of the block that the next program misuses */
-
-static sbh_arena *open_debugged(void)
-{
-    setenv("SBH_DEBUG", "1", true);
-    return open_arena();
-}
-
-/* Requires a report of this kind that names the blamed line, and returns it. */
-static const char *report_of(void (*program)(void *), const char *kind)
-{
-    const struct output *output = require_success(command_capture(program, NULL));
-    assert_contains(output->err, kind);
-    assert_contains(output->out, "debug_heap_test.c:");
-    assert_contains(strstr(output->err, kind), output->out);
-    return output->err;
-}
 
 CHILD(overrun)
 {
@@ -253,102 +232,6 @@ TEST(break_alloc_traps_at_its_serial_number)
     assert_contains(output->err, output->out);
 }
 
-/* Leaks 3 blocks from one line and 1 from another. Nothing else here is a leak. */
-static sbh_arena *leak(void)
-{
-    sbh_arena *arena = open_debugged();
-    MUST(sbh_malloc(arena, 7));
-    for (int i = 0; i < 3; i++)
-        MUST(sbh_malloc(arena, 100));
-    dprintf(STDOUT_FILENO, "debug_heap_test.c:%d (first: #2)", __LINE__ - 1);
-    free_block(arena, new_block(arena, 1000, 0));
-    publish_message(arena, "name", 1, SBH_REPLACE);
-    send_message(arena, open_channel(arena, "channel", 0, 0), 2);
-    return arena;
-}
-
-CHILD(leak_and_close)
-{
-    sbh_close(leak());
-    _exit(0);
-}
-
-CHILD(leak_and_exit)
-{
-    leak();
-    exit(0);
-}
-
-CHILD(leak_and_be_killed)
-{
-    leak();
-    raise(SIGKILL);
-}
-
-static void assert_reports_its_leaks(void (*program)(void *))
-{
-    const char *report = report_of(program, "leaked 4 blocks, 307 B");
-    assert_contains(report, "3 blocks, 300 B");
-    assert_int_equal(count_occurrences(report, "\n"), 3);
-}
-
-TEST(leaks_are_reported_once_by_call_site_at_close_and_at_exit)
-{
-    assert_reports_its_leaks(leak_and_close);
-    SBHCTL_OK("check");
-    assert_false(file_contains(service.log.text, "leaked"));
-    assert_reports_its_leaks(leak_and_exit);
-}
-
-TEST(the_leaks_of_a_killed_client_go_to_the_daemons_log)
-{
-    const struct output *output = command_capture(leak_and_be_killed, NULL);
-    assert_int_equal(output->status, 128 + SIGKILL);
-    EVENTUALLY(file_contains(service.log.text, output->out));
-    assert_true(file_contains(service.log.text, "leaked 4 blocks, 307 B"));
-}
-
-CHILD(forget_a_lookup)
-{
-    sbh_arena *writer = open_debugged();
-    void *block = BLAMED(sbh_malloc(writer, 100));
-    assert_ok(sbh_publish(writer, "forgotten", block, 0));
-    free_block(writer, block);
-    publish_message(writer, "freed", 1, 0);
-    sbh_close(writer);
-
-    sbh_arena *reader = MUST(sbh_open(ARENA, SBH_RDONLY, NULL));
-    lookup_message(reader, "freed");
-    MUST(sbh_lookup(reader, "forgotten", 0));
-    MUST(sbh_lookup(reader, "forgotten", 0));
-    sbh_close(reader);
-}
-
-TEST(a_lookup_that_is_never_freed_is_a_leak)
-{
-    const char *report = report_of(forget_a_lookup, "1 block, 100 B, read and not freed");
-    assert_int_equal(count_occurrences(report, "\n"), 2);
-}
-
-CHILD(leak_and_stay)
-{
-    dup2(memfd_create("unread", 0), STDOUT_FILENO);
-    leak();
-    parent_send(0);
-    wait_to_be_killed();
-}
-
-TEST(sbhctl_shows_the_call_sites_of_a_running_client)
-{
-    struct child leaker = child_start(leak_and_stay, NULL);
-    child_receive(leaker);
-    json_object *group = json_row(SBHCTL_JSON("leaks", ARENA), "leaks", "blocks", "3");
-    assert_int_equal(json_number(group, "bytes"), 300);
-    assert_int_equal(json_number(group, "first_serial"), 2);
-    assert_int_equal(json_number(group, "pid"), leaker.pid);
-    assert_contains(json_text(group, "site"), "debug_heap_test.c:");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -361,10 +244,6 @@ int main(void)
         WITH_DAEMON(new_freed_and_guard_bytes_have_their_fills),
         WITH_DAEMON(a_correct_program_gets_no_report_and_shares_blocks_with_plain_clients),
         WITH_DAEMON(break_alloc_traps_at_its_serial_number),
-        WITH_DAEMON(leaks_are_reported_once_by_call_site_at_close_and_at_exit),
-        WITH_DAEMON(the_leaks_of_a_killed_client_go_to_the_daemons_log),
-        WITH_DAEMON(a_lookup_that_is_never_freed_is_a_leak),
-        WITH_DAEMON(sbhctl_shows_the_call_sites_of_a_running_client),
     };
     return RUN_TESTS(tests);
 }

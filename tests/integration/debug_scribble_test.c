@@ -1,5 +1,5 @@
 /* No report hangs or crashes on an arena that a client has written all over. */
-#include "tests/integration/ctl_support.h"
+#include "tests/support/shell.h"
 
 #define BLOCKS 600
 

@@ -138,8 +138,7 @@ TEST(client_limit_contains_a_leaker_whom_sbhctl_names)
         size_t count = fill(leaker, sizes[i]);
         assert_contains(sbh_last_error(), "client_limit");
         assert_in_range(count * sizes[i], LIMIT * 2 / 3, LIMIT);
-        json_object *clients = json_member(SBHCTL_JSON("clients", ARENA), "clients");
-        json_object *top = json_object_array_get_idx(clients, 0);
+        json_object *top = json_item(SBHCTL_JSON("clients", ARENA), "clients", 0);
         assert_int_equal(json_number(top, "pid"), getpid());
         assert_int_equal(json_number(top, "held_bytes"), count * sizes[i]);
 

@@ -77,7 +77,7 @@ TEST(a_pipeline_never_wedges_reorders_or_duplicates)
     assert_live(0, 0);
 }
 
-CHILD(idle_end)
+CHILD(receive_one_and_keep_it)
 {
     sbh_arena *arena = open_arena();
     sbh_channel *channel = open_channel(arena, "first", CAPACITY, 0);
@@ -91,7 +91,7 @@ TEST(only_the_block_that_the_victim_held_is_lost)
     sbh_channel *channel = open_channel(arena, "first", CAPACITY, 0);
     for (uint64_t number = 0; number < CAPACITY; number++)
         send_message(arena, channel, number);
-    struct child victim = child_start(idle_end, NULL);
+    struct child victim = child_start(receive_one_and_keep_it, NULL);
     assert_true(child_receive(victim));
     child_kill(victim);
     assert_int_equal(arena_usage(ARENA).live_blocks, CAPACITY - 1);

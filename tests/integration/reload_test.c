@@ -15,6 +15,14 @@ static void assert_names_the_mistake(const char *text)
     assert_contains(text, "plenty");
 }
 
+TEST(an_arena_in_the_file_is_there_from_the_start_and_outlives_its_clients)
+{
+    service_write_config(&service, arena_section("limit = 8M").text);
+    service_restart(&service, SIGTERM);
+    sbh_close(MUST(sbh_open(ARENA, 0, NULL)));
+    assert_int_equal(arena_usage(ARENA).limit_bytes, 8 * MIB);
+}
+
 TEST(a_reload_makes_and_changes_arenas)
 {
     service_reload(&service, arena_section("limit = 8M").text);
@@ -70,14 +78,6 @@ TEST(a_mistake_stops_a_first_start_and_fails_the_check)
     assert_int_equal(RUN(SBHD_PATH, "--check-config", "--config", socket.text)->status, 1);
 }
 
-static const char shared_arena[] =
-    "\xef\xbb\xbf# as some editors save it\r\n"
-    "[arena " ARENA "]\r\n"
-    "  Owner = " QUOTED(OWNER_UID) "\r\n"
-                                   "  GROUP = " QUOTED(TEAM_GID) "\r\n"
-                                                                 "  mode = 0660\r\n"
-                                                                 "  limit = 1.5 GiB\r\n";
-
 CHILD(write_as_a_member)
 {
     new_message(MUST(sbh_open(QUOTED(OWNER_UID) "/" ARENA, 0, NULL)), 1);
@@ -86,6 +86,14 @@ CHILD(write_as_a_member)
 TEST(the_file_shares_an_arena_with_a_group)
 {
     skip_unless_root();
+    service_reload(&service, path_format("\xef\xbb\xbf# as some editors save it\r\n"
+                                         "[arena " ARENA "]\r\n"
+                                         "  Owner = %d\r\n"
+                                         "  GROUP = %d\r\n"
+                                         "  mode = 0660\r\n"
+                                         "  limit = 1.5 GiB\r\n",
+                                         OWNER_UID, TEAM_GID)
+                                 .text);
     child_run_as(MEMBER_UID, write_as_a_member, NULL);
     assert_int_equal(arena_usage(ARENA).limit_bytes, 3 * GIB / 2);
 }
@@ -93,12 +101,13 @@ TEST(the_file_shares_an_arena_with_a_group)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        WITH_SUPERVISOR(an_arena_in_the_file_is_there_from_the_start_and_outlives_its_clients),
         WITH_DAEMON(a_reload_makes_and_changes_arenas),
         WITH_DAEMON(an_arena_that_leaves_the_file_keeps_its_blocks),
         WITH_OPTIONS(a_bad_reload_keeps_the_old_settings,
                      .config = "[daemon]\ntotal_limit = 16M\n"),
         WITH_DAEMON(a_mistake_stops_a_first_start_and_fails_the_check),
-        WITH_OPTIONS(the_file_shares_an_arena_with_a_group, .config = shared_arena),
+        WITH_DAEMON(the_file_shares_an_arena_with_a_group),
     };
     return RUN_TESTS(tests);
 }

@@ -158,9 +158,13 @@ static void run_stage(uint64_t client_kills, uint64_t daemon_kills)
     for (size_t index = 0; index < ROLES; index++)
         start_worker(index);
     for (uint64_t due; may_go_on() && (due = client_kills + daemon_kills);) {
-        bool is_client = random_below(&dice, due) < client_kills;
-        is_client ? kill_a_client() : kill_the_daemon();
-        is_client ? client_kills-- : daemon_kills--;
+        if (random_below(&dice, due) < client_kills) {
+            kill_a_client();
+            client_kills--;
+        } else {
+            kill_the_daemon();
+            daemon_kills--;
+        }
     }
     for (size_t index = 0; index < ROLES; index++)
         await_round(index);

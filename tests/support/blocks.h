@@ -61,6 +61,17 @@ __attribute__((no_sanitize("address"))) static inline void cookie_write(void *bl
     ((volatile uint64_t *)block)[-1] = word;
 }
 
+/* Stray accesses that AddressSanitizer must not catch first. A second poke undoes the first. */
+__attribute__((no_sanitize_address)) static inline void poke(volatile char *byte)
+{
+    *byte = (char)~*byte;
+}
+
+__attribute__((no_sanitize_address)) static inline unsigned char peek(const volatile char *byte)
+{
+    return (unsigned char)*byte;
+}
+
 /* A message is a block that carries a number, and whose size and contents follow from it. */
 static inline size_t message_size(uint64_t number)
 {

@@ -46,6 +46,25 @@ json_object *json_find(json_object *array, const char *key, const char *value)
     return NULL;
 }
 
+size_t json_count(json_object *object, const char *key)
+{
+    return json_object_array_length(json_member(object, key));
+}
+
+json_object *json_item(json_object *object, const char *key, size_t index)
+{
+    REQUIRE(index < json_count(object, key));
+    return json_object_array_get_idx(json_member(object, key), index);
+}
+
+json_object *json_row(json_object *object, const char *key, const char *column, const char *value)
+{
+    json_object *row = json_find(json_member(object, key), column, value);
+    if (!row)
+        FAIL("no %s of %s in %s", column, value, json_object_to_json_string(object));
+    return row;
+}
+
 static json_object *find_arena(const char *name)
 {
     return json_find(json_member(SBHCTL_JSON("stats"), "arenas"), "name", name);

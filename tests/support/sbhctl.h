@@ -22,6 +22,12 @@ const char *json_text(json_object *object, const char *key);
 /* The first element of an array whose member `key` reads as `value`, or NULL. */
 json_object *json_find(json_object *array, const char *key, const char *value);
 
+/* The length of the list `key`, one of its rows, and the row whose `column` reads as `value`. Each
+ * requires that it exists. */
+size_t json_count(json_object *object, const char *key);
+json_object *json_item(json_object *object, const char *key, size_t index);
+json_object *json_row(json_object *object, const char *key, const char *column, const char *value);
+
 struct usage {
     uint64_t clients, live_blocks, live_bytes, committed_bytes, limit_bytes, misuses;
 };

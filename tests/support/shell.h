@@ -1,4 +1,4 @@
-/* What the tests of sbhctl share. */
+/* Shell scripts beside a test's daemon, and assertions about what a command printed. */
 #pragma once
 
 #include "tests/support/fixture.h"
@@ -23,45 +23,3 @@
         const struct output *output_ = (run);                                                      \
         assert_contains(output_->out, (part));                                                     \
     } while (0)
-
-static inline size_t json_count(json_object *object, const char *key)
-{
-    return json_object_array_length(json_member(object, key));
-}
-
-static inline json_object *json_item(json_object *object, const char *key, size_t index)
-{
-    REQUIRE(index < json_count(object, key));
-    return json_object_array_get_idx(json_member(object, key), index);
-}
-
-/* The row of list `key` whose `column` reads as `value`. */
-static inline json_object *json_row(json_object *object, const char *key, const char *column,
-                                    const char *value)
-{
-    json_object *row = json_find(json_member(object, key), column, value);
-    if (!row)
-        FAIL("no %s of %s in %s", column, value, json_object_to_json_string(object));
-    return row;
-}
-
-/* Stray accesses that AddressSanitizer must not catch first. A second poke undoes the first. */
-__attribute__((no_sanitize_address)) static inline void poke(volatile char *byte)
-{
-    *byte = (char)~*byte;
-}
-
-__attribute__((no_sanitize_address)) static inline unsigned char peek(const volatile char *byte)
-{
-    return (unsigned char)*byte;
-}
-
-/* Allocates until nothing fits, in ever smaller sizes. */
-static inline void fill_arena(sbh_arena *arena)
-{
-    for (size_t size = MIB; size >= 16; size /= 4) {
-        while (sbh_malloc(arena, size))
-            continue;
-        REQUIRE(errno == ENOMEM);
-    }
-}

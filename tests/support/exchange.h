@@ -1,7 +1,7 @@
-/* What the tests of the debug heap and of the memory checkers share. */
+/* A correct program, for tests that require a checker to say nothing. */
 #pragma once
 
-#include "tests/integration/ctl_support.h"
+#include "tests/support/fixture.h"
 
 static inline void exchange_a_storage(sbh_arena *from, sbh_arena *to)
 {
@@ -27,7 +27,7 @@ static inline void exchange_a_block(sbh_arena *from, sbh_arena *to, size_t size)
     verify_and_free(from, sbh_take(from, sbh_give(to, block)), 2 * size, size);
 }
 
-/* A correct program, which hands blocks of every tier over and leaves nothing behind. */
+/* Hands blocks of every tier over and leaves nothing behind. */
 static inline void exchange_in_every_way(sbh_arena *from, sbh_arena *to)
 {
     sbh_channel *sender = open_channel(from, "channel", 0, SBH_SEND);
