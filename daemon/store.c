@@ -40,7 +40,7 @@ int store_open(void)
     char **names = NULL;
     int listener = -1;
     int count = sd_listen_fds_with_names(true, &names);
-    stored_count = count;
+    stored_count = MAX(count, 0);
     for (int i = 0; i < count; i++) {
         int fd = SD_LISTEN_FDS_START + i;
         char *end = NULL;

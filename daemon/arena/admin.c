@@ -14,45 +14,8 @@
 
 #define DEFAULT_MODE 0600U
 
-static bool is_in_group(const struct credentials *who, uint32_t group)
-{
-    for (size_t i = 0; i < who->group_count; i++)
-        if (who->groups[i] == group)
-            return true;
-    return who->gid == group;
-}
-
-bool has_right(const struct credentials *who, const struct arena *arena, enum right right)
-{
-    const struct arena_settings *settings = &arena->books->settings;
-    bool owns = who->uid == arena->name.owner;
-    if (who->uid == 0 || (owns && right == RIGHT_SEE))
-        return true;
-    if (right == RIGHT_OWN)
-        return owns;
-    uint32_t bits = settings->mode >> (owns ? 6 : is_in_group(who, settings->group) ? 3 : 0);
-    /* Whoever can write the memory can read it, so writing takes both bits. */
-    uint32_t needed = right == RIGHT_WRITE ? 06 : 04;
-    return (bits & needed) == needed;
-}
-
-static enum outcome check_right(const struct credentials *who, const struct arena *arena,
-                                enum right right)
-{
-    if (has_right(who, arena, right))
-        return DONE;
-    if (right == RIGHT_OWN)
-        return refuse(EACCES, "only its owner, uid %u, and root may change or destroy arena '%s'",
-                      arena->name.owner, arena->name.name);
-    bool may_read = has_right(who, arena, RIGHT_READ);
-    return refuse(EACCES, "uid %u may not %s arena '%u/%s', which has mode %04o and group %u; %s",
-                  who->uid, may_read ? "write" : "read", arena->name.owner, arena->name.name,
-                  arena->books->settings.mode, arena->books->settings.group,
-                  may_read ? "open it with SBH_RDONLY, or have its owner run 'sbhctl set'"
-                           : "its owner can change that with 'sbhctl set'");
-}
-
-struct wire_arena_name name_for(const struct credentials *who, const struct wire_message *request)
+static struct wire_arena_name name_for(const struct credentials *who,
+                                       const struct wire_message *request)
 {
     struct wire_arena_name name = request->arena;
     if (name.owner == WIRE_CALLER)
@@ -76,13 +39,18 @@ enum outcome admin_find(const struct credentials *who, const struct wire_message
     return *found ? check_right(who, *found, right) : refuse_missing(&name);
 }
 
-enum outcome admin_settle(struct arena *arena, uint32_t work, uint64_t *ticket)
+static void examine_those_who_hung_up(struct arena *arena)
 {
     struct attachment *attachment;
-    if (!*ticket)
-        LIST_FOREACH(attachment, &arena->attachments, in_arena)
+    LIST_FOREACH(attachment, &arena->attachments, in_arena)
     if (!attachment->session)
         attachment_examine(attachment);
+}
+
+enum outcome admin_settle(struct arena *arena, uint32_t work, uint64_t *ticket)
+{
+    if (!*ticket)
+        examine_those_who_hung_up(arena);
     return sweep_wait(arena, work, ticket);
 }
 

@@ -1,29 +1,8 @@
-/* Who may do what with an arena, and creating, changing and destroying arenas on request. */
+/* Finding, creating, changing and destroying arenas on request. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "daemon/arena/arena.h"
+#include "daemon/arena/access.h"
 #include "daemon/config.h"
-
-/* As the kernel reported them when the peer connected. */
-struct credentials {
-    uint32_t uid, gid, pid;
-    gid_t *groups;
-    size_t group_count;
-};
-
-enum right {
-    RIGHT_SEE, /* its settings and totals: whoever may read it, or owns it and so could */
-    RIGHT_READ,
-    RIGHT_WRITE,
-    RIGHT_OWN,
-};
-
-bool has_right(const struct credentials *who, const struct arena *arena, enum right right);
-
-/* The arena's name, with WIRE_CALLER made a uid. */
-struct wire_arena_name name_for(const struct credentials *who, const struct wire_message *request);
 
 enum outcome admin_find(const struct credentials *who, const struct wire_message *request,
                         enum right right, struct arena **found);

@@ -14,7 +14,7 @@ struct amount {
 
 enum stranded { STRANDED_HANDLES, STRANDED_DISOWNED, STRANDED_KINDS };
 
-/* One pass of the sweep over an arena; see sweep.c. */
+/* One pass of the sweep over an arena; see pass.c. */
 struct pass {
     uint32_t work; /* enum sweep_work; 0: none is running */
     uint32_t phase;

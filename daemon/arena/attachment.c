@@ -6,7 +6,7 @@
 #include "daemon/arena/channel.h"
 #include "daemon/arena/lease.h"
 #include "daemon/arena/obituary.h"
-#include "daemon/arena/object.h"
+#include "daemon/arena/pin.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/arena/token.h"

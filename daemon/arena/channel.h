@@ -1,10 +1,13 @@
-/* Channels, as the daemon sees them: it makes the rings, counts their ends, and receives on
- * behalf of those who cannot write. Messages between writers never pass through here. */
+/* Channels, as the daemon sees them: it makes the rings and counts their ends. Messages between
+ * writers never pass through here. */
 #pragma once
 
 #include "daemon/arena/attachment.h"
 
 void channel_ring(const struct arena *arena, const struct channel *channel, struct ring *ring);
+
+struct channel *channel_find(const struct arena *arena, const char *name);
+enum outcome channel_refuse_missing(const struct arena *arena, const char *name);
 
 struct channel_order {
     uint64_t end; /* a number that the attachment has not used before */
@@ -33,19 +36,3 @@ void channels_announce_all(struct arena *arena);
 
 /* Removes a channel that nobody has open and that holds nothing. Commits. */
 void channel_delete_if_unused(struct arena *arena, struct channel *channel);
-
-/* Receives for a read-only attachment, which gets a pin. *block is 0 if the channel is empty. */
-enum outcome channel_deliver(struct attachment *attachment, struct claim *end, uint64_t *block);
-
-/* Finishes a delivery that a kill interrupted. Call before any sweep. Commits. */
-void delivery_recover(struct attachment *attachment);
-
-/* Counts, or with `confirmed` drops, a slice of what was queued when *progress was zeroed.
- * WAITING if there is more. */
-struct drain_progress {
-    uint64_t position, end;
-    bool started;
-    struct amount amount;
-};
-enum outcome channel_drain(struct arena *arena, const char *name, bool confirmed,
-                           struct drain_progress *progress);

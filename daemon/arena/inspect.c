@@ -101,6 +101,8 @@ struct inspection inspect_block(const struct arena *arena, const struct heap_blo
     struct inspection result = read_once(arena, block, guards);
     for (int readings = 1; unlikely(result.damage) && readings < READINGS; readings++) {
         uint64_t before = result.cookie;
+        /* The bytes that looked damaged are read before the cookie is again. */
+        atomic_thread_fence(memory_order_acquire);
         result = read_once(arena, block, guards);
         if (result.damage && result.cookie != before)
             result = (struct inspection){.cookie = result.cookie, .standing = WIRE_INTERNAL};

@@ -1,7 +1,7 @@
 #include "daemon/arena/name.h"
 
 #include "daemon/arena/lease.h"
-#include "daemon/arena/object.h"
+#include "daemon/arena/pin.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 #include "proto/futex.h"

@@ -18,20 +18,3 @@ uint64_t object_forget_if_unused(struct arena *arena, struct object *object);
 
 /* The size of its block, or 0 if that is damaged. */
 uint64_t object_size(const struct arena *arena, const struct object *object);
-
-/* Whether the attachment may have one more pin, or may later. */
-enum outcome pin_check_room(const struct attachment *attachment);
-
-/* Gives the attachment a pin. The transaction must then be committed. */
-enum outcome pin_add(struct attachment *attachment, struct object *object);
-
-/* Drops pins that the client has released through its token: all, or a millisecond's worth.
- * Returns whether it dropped any. Commits. */
-bool pins_collect(struct attachment *attachment);
-bool pins_are_waiting(const struct attachment *attachment);
-
-/* The same for every attachment of an arena. */
-bool arena_collect_pins(struct arena *arena);
-
-/* Drops the pins that an ended attachment has on one block. False if it has none. Commits. */
-bool pins_drop_one(struct attachment *attachment);

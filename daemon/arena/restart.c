@@ -5,7 +5,7 @@
 
 #include "daemon/arena/admin.h"
 #include "daemon/arena/channel.h"
-#include "daemon/arena/claim.h"
+#include "daemon/arena/delivery.h"
 #include "daemon/arena/name.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/sweep.h"

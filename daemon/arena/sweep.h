@@ -2,6 +2,9 @@
 #pragma once
 
 #include "daemon/arena/arena.h"
+#include "proto/futex.h"
+
+#define SWEEP_TICK SECOND /* between the steps by which a mark cools */
 
 /* What a pass does. Whatever is asked for while one runs is done together by the next. */
 enum sweep_work {

@@ -1,6 +1,6 @@
 /* Requests for listings. */
 #include "daemon/arena/listing.h"
-#include "daemon/arena/object.h"
+#include "daemon/arena/pin.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/server/handlers.h"
 

@@ -5,7 +5,7 @@
 
 #include "daemon/arena/claim.h"
 #include "daemon/arena/lease.h"
-#include "daemon/arena/object.h"
+#include "daemon/arena/pin.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/server/handlers.h"
 #include "daemon/store.h"

@@ -1,13 +1,11 @@
-/* Sessions: the connections of clients, each with at most one attachment.
- *
- * A request stays in the socket until it has been answered. Its reply is committed together with
- * its effect, so a daemon that finds the same request again after a kill only repeats the reply. */
+/* Sessions: the connections of clients, each with at most one attachment. */
 #pragma once
 
 #include <event2/event.h>
 
 #include "daemon/arena/admin.h"
 #include "daemon/arena/channel.h"
+#include "daemon/arena/delivery.h"
 
 /* What a request remembers while it waits, and is made again and again. */
 struct progress {
@@ -22,13 +20,14 @@ struct session {
     struct session_books *books; /* NULL: unused */
     uint32_t index;
     int fd;
-    struct event *readable;
+    struct event *readable; /* NULL once it has ended */
     struct credentials who;
     struct attachment *attachment;
     struct progress progress;
     uint32_t unread_fd_replies;
     bool parked;
     LIST_ENTRY(session) in_parked;
+    TAILQ_ENTRY(session) in_retired;
 };
 
 /* Takes over those from before a restart. */
@@ -45,9 +44,8 @@ void session_attach(struct session *session, struct attachment *attachment);
 
 void session_hang_up(struct session *session);
 
-/* Makes the waiting requests again. */
-void sessions_retry(void);
+/* Whether its client has yet to read something that was sent. */
+bool session_has_unread(const struct session *session);
 
-/* Tells those who wait that the daemon is still there. */
-void sessions_reassure(void);
-bool sessions_are_waiting(void);
+/* Frees some of those that ended with descriptors unread, and no longer have any. */
+void sessions_reap(void);

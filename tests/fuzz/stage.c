@@ -13,7 +13,7 @@
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/arena/watcher.h"
-#include "daemon/server/session.h"
+#include "daemon/server/exchange.h"
 #include "daemon/server/vigil.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/files.h"
@@ -70,12 +70,13 @@ void stage_step(void)
         session_accept(fd);
     event_base_loop(events, EVLOOP_NONBLOCK);
     parts_allow_more();
+    sessions_reap();
     if (chores_are_running()) {
         chores_finish();
-        sessions_retry();
+        exchanges_retry();
     }
     if (sweep_is_busy() && sweep_run())
-        sessions_retry();
+        exchanges_retry();
     CHECK(journal->count == 0);
 }
 
@@ -86,7 +87,7 @@ void stage_settle(void)
         CHECK(steps < STEPS_MAX);
         stage_step();
     }
-    CHECK(!sessions_are_waiting());
+    CHECK(!exchanges_are_waiting());
 }
 
 /* Takes the place of libc's, for the library too. */

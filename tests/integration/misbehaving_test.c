@@ -102,6 +102,27 @@ TEST(one_that_never_reads_its_replies_is_cut_off)
     end_misbehaving();
 }
 
+/* The kernel charges them to the daemon until they are read, and refuses it more past a limit. */
+TEST(a_connection_counts_for_as_long_as_it_has_descriptors_unread)
+{
+    sbh_arena *arena = open_arena();
+    /* Each lookup comes back only after the daemon has dealt with what came before it. */
+    assert_fails(sbh_lookup(arena, "none", 0), ENOENT);
+    size_t descriptors = process_descriptors(service_pid(&service));
+    int fd = raw_connect();
+    struct wire_packet packet = {.message = raw_message(WIRE_OPEN, WIRE_CALLER, ARENA)};
+    while (push(fd, &packet))
+        continue;
+    assert_fails(sbh_lookup(arena, "none", 0), ENOENT);
+    size_t token_and_connection = 2;
+    assert_int_equal(process_descriptors(service_pid(&service)),
+                     descriptors + token_and_connection);
+    close(fd);
+    sbh_close(open_arena());
+    EVENTUALLY(process_descriptors(service_pid(&service)) == descriptors);
+    sbh_close(arena);
+}
+
 CHILD(flood)
 {
     enum wire_op op = *(enum wire_op *)context;
@@ -233,6 +254,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(one_that_never_reads_its_replies_is_cut_off),
+        WITH_DAEMON(a_connection_counts_for_as_long_as_it_has_descriptors_unread),
         WITH_DAEMON(floods_of_requests_starve_nobody),
         WITH_DAEMON(descriptors_that_a_client_sends_are_not_kept),
         WITH_DAEMON(silent_connections_cost_little),

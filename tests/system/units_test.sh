@@ -3,6 +3,10 @@ source "$(dirname "$0")/service.sh"
 sandboxed stage_installation
 install_and_enable
 
+has_no_arena_file() {
+    ! grep --quiet sbh:emptied "/proc/$(property MainPID)/maps"
+}
+
 step "the units are valid and hardened"
 expect_equal "$(systemd-analyze verify sbhd.socket sbhd.service 2>&1)" ""
 systemd-analyze security --threshold=15 sbhd.service | tail -n 1
@@ -14,6 +18,13 @@ status=$(<"/proc/$(property MainPID)/status")
 expect_contains "$status" $'Uid:\t'"$(id -u sbhd)"
 expect_contains "$status" $'CapBnd:\t0000000000000000'
 expect_contains "$status" $'Seccomp:\t2'
+
+step "it may start the threads that return memory"
+sbhctl create emptied
+sbhctl destroy emptied
+eventually has_no_arena_file
+journalctl --sync
+! logged "cannot start a thread" || fail "the unit refuses the daemon a thread"
 
 step "a stop ends the arenas, and the next client starts afresh in the same directory"
 directory=$(stat -c %i /run/sbh)

@@ -1,0 +1,72 @@
+#include "daemon/server/intake.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/server/session.h"
+#include "daemon/store.h"
+#include "proto/futex.h"
+
+#define ACCEPT_PAUSE (100 * MILLISECOND)
+#define ACCEPTS_A_TURN 32
+#define SO_PASSRIGHTS_ 83 /* Linux 6.16 */
+
+static struct event *accepting;
+static const struct refusal *turn_away_with;
+
+static bool pause_accepting(int64_t ns);
+
+static void resume_accepting(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    while (event_add(accepting, NULL) < 0 && !pause_accepting(ACCEPT_PAUSE))
+        usleep(ACCEPT_PAUSE / MICROSECOND);
+}
+
+static bool pause_accepting(int64_t ns)
+{
+    struct timeval pause = {.tv_usec = (ns + MICROSECOND - 1) / MICROSECOND};
+    return event_base_once(event_get_base(accepting), -1, EV_TIMEOUT, resume_accepting, NULL,
+                           &pause) == 0 &&
+           event_del(accepting) == 0;
+}
+
+static bool accept_one(int listener)
+{
+    static int64_t turn;
+    int64_t wait = store_wait_ns(&turn);
+    if (wait && pause_accepting(wait))
+        return false;
+    turn = 0;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+        /* The listener stays readable, so trying again at once would spin. */
+        log_limited("cannot accept a connection: %s", strerror(errno));
+        pause_accepting(ACCEPT_PAUSE);
+    } else if (fd >= 0 && turn_away_with->error) {
+        refusal = *turn_away_with;
+        session_turn_away(fd);
+    } else if (fd >= 0) {
+        session_accept(fd);
+    }
+    return fd >= 0;
+}
+
+/* At one a turn, a backlog that a flood has filled would keep a newcomer waiting for seconds. */
+static void on_connection(evutil_socket_t listener, short what, void *context)
+{
+    (void)what, (void)context;
+    for (int accepted = 0; accepted < ACCEPTS_A_TURN && accept_one(listener); accepted++)
+        continue;
+}
+
+bool intake_start(struct event_base *base, int listener, const struct refusal *unusable)
+{
+    turn_away_with = unusable;
+    /* Keeps clients from sending descriptors. For older kernels there is unread_discard. */
+    setsockopt(listener, SOL_SOCKET, SO_PASSRIGHTS_, &(int){0}, sizeof(int));
+    accepting = event_new(base, listener, EV_READ | EV_PERSIST, on_connection, NULL);
+    return accepting && evutil_make_socket_nonblocking(listener) == 0 &&
+           event_add(accepting, NULL) == 0;
+}

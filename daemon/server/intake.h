@@ -1,0 +1,9 @@
+/* Accepting connections, no faster than the descriptor store can take them. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/log.h"
+
+/* While *unusable has an error, each connection is turned away with it. False if out of memory. */
+bool intake_start(struct event_base *base, int listener, const struct refusal *unusable);
