@@ -68,6 +68,11 @@ static uint64_t root_of(uint64_t cookie)
     return (cookie & ((UINT64_C(1) << STATE_SHIFT) - 1)) * SMALL_GRANULE;
 }
 
+static bool has_root(uint64_t cookie, uint64_t root)
+{
+    return cookie_state(cookie) == STATE_SHARED && root_of(cookie) == root;
+}
+
 UNSANITIZED static uint32_t cursor_load(const struct view *view, uint64_t root, enum search search)
 {
     struct hold_table *table = view_at(view, root);
@@ -106,15 +111,17 @@ struct chain {
     uint32_t family;
     /* The table that the walk has reached. */
     uint64_t table;
-    uint32_t first_index;
-    struct part part;
+    uint32_t depth, first_index;
 };
 
 static bool table_read(const struct view *view, uint64_t table, uint64_t block, uint32_t depth,
-                       struct part *part)
+                       uint32_t *family)
 {
-    return part_read(view, table, table_bytes(depth), part) && part->kind == PART_HOLD_TABLE &&
-           part->parent == block && part->depth == depth;
+    struct part part;
+    if (!part_read(view, table, table_bytes(depth), &part))
+        return false;
+    *family = part.family;
+    return part.kind == PART_HOLD_TABLE && part.parent == block && part.depth == depth;
 }
 
 static bool chain_open(struct chain *chain, const struct view *view, uint64_t block,
@@ -122,10 +129,13 @@ static bool chain_open(struct chain *chain, const struct view *view, uint64_t bl
 {
     uint64_t root = root_of(cookie);
     *chain = (struct chain){.view = view, .block = block, .root = root, .table = root};
-    if (cookie_state(cookie) != STATE_SHARED || !table_read(view, root, block, 0, &chain->part))
-        return false;
-    chain->family = chain->part.family;
-    return true;
+    return cookie_state(cookie) == STATE_SHARED && table_read(view, root, block, 0, &chain->family);
+}
+
+/* Finding a slot has checked its first table already. */
+static struct chain chain_of(const struct view *view, const struct hold *slot)
+{
+    return (struct chain){view, slot->block, slot->root, slot->family, slot->root, 0, 0};
 }
 
 enum scan_result { SCAN_FOUND, SCAN_NONE, SCAN_DAMAGED };
@@ -135,12 +145,12 @@ static enum scan_result chain_advance(struct chain *chain)
     uint64_t next = word_load(chain->view, part_next_at(chain->table));
     if (next == part_end(chain->view, chain->family))
         return SCAN_NONE;
-    uint32_t depth = chain->part.depth + 1U;
-    chain->first_index += slots_at(chain->part.depth);
+    uint32_t family;
+    chain->first_index += slots_at(chain->depth++);
     chain->table = next;
-    bool valid = depth < DEPTH_MAX &&
-                 table_read(chain->view, next, chain->block, depth, &chain->part) &&
-                 chain->part.family == chain->family;
+    bool valid = chain->depth < DEPTH_MAX &&
+                 table_read(chain->view, next, chain->block, chain->depth, &family) &&
+                 family == chain->family;
     return valid ? SCAN_FOUND : SCAN_DAMAGED;
 }
 
@@ -157,7 +167,8 @@ ALWAYS_INLINE bool slot_matches(const struct chain *chain, uint32_t slot, uint64
         return cookie_holder(word) == query.holder &&
                word == slot_word(chain->view, chain->table, slot, STATE_HELD, query.holder,
                                  chain->family);
-    bool empty = word == slot_word(chain->view, chain->table, slot, STATE_FREE, 0, chain->family);
+    bool empty = cookie_state(word) == STATE_FREE &&
+                 word == slot_word(chain->view, chain->table, slot, STATE_FREE, 0, chain->family);
     return query.search == SEARCH_EMPTY ? empty
                                         : !empty && slot_at(chain->table, slot) != query.except;
 }
@@ -168,7 +179,7 @@ ALWAYS_INLINE enum scan_result scan(struct chain *chain, struct query query, uin
 {
     enum scan_result step = SCAN_FOUND;
     for (; step == SCAN_FOUND && chain->first_index < to; step = chain_advance(chain)) {
-        uint32_t end = MIN(slots_at(chain->part.depth), to - chain->first_index);
+        uint32_t end = MIN(slots_at(chain->depth), to - chain->first_index);
         for (uint32_t slot = MAX(from, chain->first_index) - chain->first_index; slot < end;
              slot++) {
             uint64_t at = slot_at(chain->table, slot);
@@ -257,6 +268,11 @@ static bool chain_shape(const struct chain *chain, uint64_t *shape)
     return word == seal(chain->view, cookie_at(chain->block), *shape);
 }
 
+bool slot_is_of_wrapped(const struct view *view, const struct hold *slot)
+{
+    return word_load(view, slot->root + __builtin_offsetof(struct hold_table, shape)) & WRAPPED;
+}
+
 FLAT bool shared_shape(const struct view *view, uint64_t block, uint64_t cookie, uint64_t *shape)
 {
     struct chain chain;
@@ -273,9 +289,10 @@ bool hold_table_is_claimed(const struct view *view, const struct part *table)
 
 /* ---- Adding ---- */
 
-/* A pinned table with every slot empty, or 0. */
-static uint64_t table_create(struct actor *actor, struct table_source source, uint64_t block,
-                             uint32_t family, uint32_t depth)
+/* A pinned table with every slot empty, or 0. Flattening must stop short of the allocator. */
+__attribute__((noinline)) static uint64_t table_create(struct actor *actor,
+                                                       struct table_source source, uint64_t block,
+                                                       uint32_t family, uint32_t depth)
 {
     const struct view *view = &actor->view;
     uint64_t offset = source.allocate(actor, table_bytes(depth));
@@ -329,7 +346,7 @@ static enum retain_result extend(struct actor *actor, const struct chain *last,
                                  struct table_source source, struct hold *added)
 {
     const struct view *view = &actor->view;
-    uint32_t depth = last->part.depth + 1U;
+    uint32_t depth = last->depth + 1;
     if (depth == DEPTH_MAX)
         return RETAIN_TOO_MANY;
     uint64_t table = table_create(actor, source, last->block, last->family, depth);
@@ -350,10 +367,9 @@ static enum retain_result extend(struct actor *actor, const struct chain *last,
 /* Fails if the block was collapsed first, which only a retain of a disowned block can lose to. */
 static bool raise_version(const struct view *view, const struct hold *added)
 {
-    struct chain chain;
     for (;;) {
         uint64_t cookie = word_load(view, cookie_at(added->block));
-        if (!chain_open(&chain, view, added->block, cookie) || chain.family != added->family)
+        if (!has_root(cookie, added->root) || part_family(view, added->root) != added->family)
             return false;
         if (word_swap(view, cookie_at(added->block), cookie, cookie + VERSION_STEP))
             return true;
@@ -367,9 +383,7 @@ FLAT enum retain_result hold_retain(struct actor *actor, const struct hold *exis
     if (!existing->root)
         return share(actor, existing, source, added);
 
-    struct chain chain;
-    if (!chain_open(&chain, view, existing->block, word_load(view, cookie_at(existing->block))))
-        return RETAIN_RETRY;
+    struct chain chain = chain_of(view, existing);
     switch (search(&chain, (struct query){.search = SEARCH_EMPTY}, added)) {
     case SCAN_FOUND:
         if (!hold_rewrite(view, added, STATE_HELD, actor->id, chain.family))
@@ -400,7 +414,7 @@ void holds_outdate_scans(const struct view *view, const struct hold *slot)
 {
     /* If the swap fails, someone else has changed the cookie, which serves as well. */
     uint64_t cookie = word_load(view, cookie_at(slot->block));
-    if (cookie_state(cookie) == STATE_SHARED && root_of(cookie) == slot->root)
+    if (has_root(cookie, slot->root))
         word_swap(view, cookie_at(slot->block), cookie, cookie + VERSION_STEP);
 }
 
@@ -432,14 +446,18 @@ FLAT enum drop_result hold_drop(struct actor *actor, struct hold *hold)
                    ? DROPPED_LAST
                    : DROP_RETRY;
 
-    /* While the hold still keeps the table alive, point the scan below at one that remains. */
-    struct chain chain;
+    /* While the hold still keeps the table alive, point the next scan at one that remains. */
+    struct chain chain = chain_of(view, hold);
     struct hold other;
-    if (chain_open(&chain, view, hold->block, word_load(view, cookie_at(hold->block))) &&
-        search(&chain, (struct query){SEARCH_OTHER, 0, hold->at}, &other) == SCAN_FOUND)
+    bool had_other =
+        search(&chain, (struct query){SEARCH_OTHER, 0, hold->at}, &other) == SCAN_FOUND;
+    if (had_other)
         cursor_store(view, &other, SEARCH_OTHER);
     if (!hold_pass(view, hold, STATE_FREE, 0, hold->family))
         return DROP_RETRY;
     hold->at = 0;
+    /* A slot that is still taken is all that the scan would find. */
+    if (had_other && word_load(view, other.at) == other.word)
+        return DROPPED;
     return holds_collapse(actor, hold) ? DROPPED_LAST : DROPPED;
 }

@@ -67,6 +67,14 @@ bool holds_visit(const struct view *view, uint64_t block, uint64_t cookie,
 /* The shape of a block whose cookie is in STATE_SHARED. False if its table is damaged. */
 bool shared_shape(const struct view *view, uint64_t block, uint64_t cookie, uint64_t *shape);
 
+/* Whether a held block starts with a wrapper. */
+bool slot_is_of_wrapped(const struct view *view, const struct hold *slot);
+
+ALWAYS_INLINE bool hold_is_of_wrapped(const struct view *view, const struct hold *hold)
+{
+    return likely(!hold->root) ? hold->word & WRAPPED : slot_is_of_wrapped(view, hold);
+}
+
 /* Whether a table's parent still uses it. */
 bool hold_table_is_claimed(const struct view *view, const struct part *table);
 

@@ -34,7 +34,7 @@ UNSANITIZED uint64_t part_read(const struct view *view, uint64_t offset, uint64_
     return nonce_of(view, cookie_at(offset), cookie) == part->family ? cookie : 0;
 }
 
-void parts_free(struct actor *actor, uint64_t first, uint32_t family)
+__attribute__((noinline)) void parts_free(struct actor *actor, uint64_t first, uint32_t family)
 {
     /* The link is read before the swap that frees its part: if the sweep races with us, the
      * winner of each swap carries on down the chain. A cycle ends at a part already freed. */

@@ -36,6 +36,11 @@ static inline uint64_t part_next_at(uint64_t part)
     return part + __builtin_offsetof(struct part, next);
 }
 
+UNSANITIZED static inline uint32_t part_family(const struct view *view, uint64_t part)
+{
+    return ((const volatile struct part *)view_at(view, part))->family;
+}
+
 /* Makes a part of a block that the actor holds alone. It stays pinned to the actor, who must
  * link it and then unpin it, or else free it. Returns its cookie: once linked, a part
  * can be freed with its chain, and the address be another's. */

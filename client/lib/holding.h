@@ -39,7 +39,7 @@ ALWAYS_INLINE void *gain(struct attachment *attachment, const struct hold *hold)
 {
     sbh_arena *arena = attachment->arena;
     touch(attachment, hold->block);
-    if (likely(!hold->root && !(hold->word & WRAPPED) && !arena->is_annotated))
+    if (likely(!hold_is_of_wrapped(&arena->view, hold) && !arena->is_annotated))
         return view_at(&arena->view, hold->block);
     return pointer_to_block(arena, hold->block, !hold->root);
 }
