@@ -88,8 +88,11 @@ static void prefetch_hold(const struct ring *ring, uint64_t slot)
 static void prefetch_queued(struct ring *ring, uint64_t head)
 {
     uint64_t position = atomic_load_explicit(&ring->prefetched, memory_order_relaxed);
-    for (position = position - head <= PREFETCH_AHEAD ? position : head + 1;
-         position - head < PREFETCH_AHEAD; position++) {
+    if (position - head - 1 > PREFETCH_AHEAD)
+        position = head + 1;
+    else if (position - head < PREFETCH_AHEAD - 1)
+        return; /* it stopped at the sender's line, which a look would take away from it */
+    for (; position - head < PREFETCH_AHEAD; position++) {
         uint64_t slot = word_load(ring->view, slot_at(ring, position));
         if (slot_state(ring, position, slot) != SLOT_FILLED)
             break;
