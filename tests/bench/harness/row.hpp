@@ -62,6 +62,7 @@ struct Row {
     std::vector<Contender> contenders;
     std::vector<Target> targets{};
     int rounds = 5;
+    size_t warm_mib = 256; // of free memory before each turn; see warm_free_memory
     std::string group{};
 };
 

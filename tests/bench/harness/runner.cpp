@@ -13,6 +13,18 @@ namespace
 
 constexpr int TIME_LIMIT_S = 40;
 
+// A hypervisor may take back a guest's free pages, and charge several faults' time for the next
+// use of each. Using them just before puts every contender on the footing of real hardware.
+void warm_free_memory(size_t size)
+{
+    constexpr int FLAGS = MAP_PRIVATE | MAP_ANONYMOUS;
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, FLAGS, -1, 0);
+    require(memory != MAP_FAILED, "mmap");
+    madvise(memory, size, MADV_HUGEPAGE);
+    madvise(memory, size, MADV_POPULATE_WRITE);
+    munmap(memory, size);
+}
+
 // Each sample gets a process of its own, so that no contender inherits another's state.
 Sample take_sample(const Contender &contender)
 {
@@ -80,8 +92,11 @@ Result run_row(const Row &row)
         result.figures.push_back({contender.name});
     for (int round = 0; round < row.rounds; round++)
         for (size_t i = 0; i < row.contenders.size(); i++)
-            if (result.figures[i].failure.empty())
+            if (result.figures[i].failure.empty()) {
+                if (row.warm_mib > 0)
+                    warm_free_memory(row.warm_mib * MiB);
                 run_once(row.contenders[i], result.figures[i]);
+            }
     for (const Target &target : row.targets)
         result.verdicts.push_back(judge(result, target));
     return result;

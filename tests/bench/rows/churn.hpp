@@ -92,7 +92,11 @@ template <class Heap> Sample churn_together(size_t processes, size_t slots)
         Barrier barrier;
         std::atomic<double> start, end;
         std::atomic<size_t> steps;
+        std::atomic<long> faults;
+        std::atomic<bool> is_warm;
     };
+    // Long enough for each to have its turn on a core.
+    const double window = std::max(2 * WINDOW, 2 * MILLISECOND * static_cast<double>(processes));
     const typename Heap::Place place{};
     const Shared<Tally> tally;
     tally->barrier.expect(processes);
@@ -101,12 +105,22 @@ template <class Heap> Sample churn_together(size_t processes, size_t slots)
             pin_to_cpu(index);
         Heap heap(place);
         Churn<Heap> work(heap, slots, index);
-        work.run(std::max(BATCH, 2 * slots));
+        // As warm_up(), but all stop together, so that none has been idle for long.
         tally->barrier.wait();
+        const double deadline = now() + SECOND;
+        do {
+            const long before = page_faults();
+            work.run(std::max(BATCH, 2 * slots));
+            tally->faults += page_faults() - before;
+            tally->barrier.wait();
+            if (index == 0)
+                tally->is_warm = tally->faults.exchange(0) == 0 || now() > deadline;
+            tally->barrier.wait();
+        } while (!tally->is_warm);
         double unset = 0;
         tally->start.compare_exchange_strong(unset, now());
         size_t steps = 0;
-        for (; steps == 0 || now() < tally->start + 2 * WINDOW; steps += BATCH)
+        for (; steps == 0 || now() < tally->start + window; steps += BATCH)
             work.run(BATCH);
         tally->steps += steps;
         tally->end = now();

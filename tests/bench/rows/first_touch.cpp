@@ -68,7 +68,8 @@ Row fill_row(const std::string &name, const std::string &what, size_t size, size
             .contenders = each<Sbh, SbhPopulated, Boost, Memfd>(
                 [size, count]<class H>() { return allocate_and_fill<H>(size, count); }),
             .targets = {{Target::FASTER, 1, {"memfd"}}},
-            .rounds = size < GiB ? 5 : 3};
+            .rounds = size < GiB ? 5 : 3,
+            .warm_mib = count * size / MiB + 256};
 }
 
 } // namespace

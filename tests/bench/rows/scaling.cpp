@@ -12,7 +12,8 @@ Rows scaling_rows()
          .contenders =
              each_scaled<Sbh, Mimalloc>(100'000, []<class H>(size_t n) { return churn<H>(n); }),
          .targets = {scales()},
-         .rounds = 3},
+         .rounds = 3,
+         .warm_mib = 1024},
         {.name = "scale-names",
          .title = "A name's life among 10,000 names",
          .contenders = each_scaled<Sbh>(10'000, []<class H>(size_t n) { return name_cycle<H>(n); }),

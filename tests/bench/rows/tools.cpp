@@ -54,7 +54,8 @@ Row file_row(const std::string &verb, Sample (*run)(const Sbh::Place &, size_t))
                            {"sbh x10", [=] { return run({}, 10 * FILE_MIB); }},
                            {"cp x10", [] { return copy(10 * FILE_MIB); }}},
             .targets = {scales()},
-            .rounds = 3};
+            .rounds = 3,
+            .warm_mib = 2560};
 }
 
 // Meanwhile another client of the same arena churns, and makes a request every thousand steps.
