@@ -78,7 +78,12 @@ enum wire_open_fd { WIRE_FD_FAMILY_TOKEN, WIRE_FD_OWN_TOKEN, WIRE_FD_ARENA };
 #define WIRE_DISOWNED 0x20000U
 #define WIRE_CONFIRMED 0x40000U /* without it, only count */
 #define WIRE_HAS_MODE 0x80000U
-#define WIRE_ZEROED 0x100000U    /* of a lease: its payloads read as zeros */
+#define WIRE_ZEROED 0x100000U  /* of a lease: its payloads read as zeros */
+#define WIRE_GROWING 0x400000U /* of a lease: the client is filling memory fast */
+#define WIRE_HUGE_PAGE                                                                             \
+    0x800000U                    /* of its reply: it may commit all the huge page of the last run  \
+                                  */
+#define WIRE_CROWDED 0x1000000U  /* of its reply: every cache was emptied to make room for it */
 #define WIRE_OWN_HOLDS 0x200000U /* of WIRE_LIST_BLOCKS: only what this attachment holds */
 
 struct wire_arena_name {

@@ -33,6 +33,7 @@ struct attachment {
 
     pthread_mutex_t lock; /* over what follows; never held while waiting */
     SLIST_HEAD(, cache) caches;
+    _Atomic uint32_t cache_count;
     struct depots *depots;
     void *pins;
     _Atomic uint64_t pin_count;

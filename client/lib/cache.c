@@ -86,6 +86,7 @@ struct cache *cache_create(sbh_arena *arena)
     cache->aligned_bins[0] = cache->bins;
     pthread_mutex_lock(&attachment->lock);
     SLIST_INSERT_HEAD(&attachment->caches, cache, in_attachment);
+    attachment->cache_count++;
     pthread_mutex_unlock(&attachment->lock);
     if (!(arena->flags & SBH_DEBUG) && !arena->is_annotated)
         arena->plain_caches[thread_index] = cache;
@@ -101,6 +102,7 @@ static void bins_destroy(struct bin *bins)
         free(shelf->lent.items);
         free(shelf->stragglers.items);
         free(shelf);
+        free(bins[index].base);
     }
 }
 
@@ -119,6 +121,31 @@ void caches_destroy(struct attachment *attachment)
     depots_destroy(attachment);
 }
 
+size_t bin_usual_size(struct size_class class)
+{
+    return MAX(MIN(BIN_BYTES / class_capacity(class.index), BIN_ENTRIES_MAX), BIN_ENTRIES_MIN);
+}
+
+static bool bin_resize(struct bin *bin, size_t entries)
+{
+    size_t used = (size_t)(bin->top - bin->base);
+    uint64_t *base = realloc(bin->base, entries * sizeof *base);
+    if (base)
+        *bin = (struct bin){base + used, base, base + entries, bin->shelf};
+    return base;
+}
+
+/* A block that goes through a depot costs two more claims, one of them a swap. */
+void bin_fit(struct cache *cache, struct size_class class, struct bin *bin, size_t more)
+{
+    bool is_alone = cache->attachment->cache_count == 1;
+    size_t wanted = (size_t)(bin->top - bin->base) + (is_alone ? more : 0);
+    wanted = MAX(wanted, bin_usual_size(class));
+    size_t size = (size_t)(bin->end - bin->base);
+    if (wanted > size || wanted < size / 4)
+        bin_resize(bin, wanted);
+}
+
 struct bin *cache_bin(struct cache *cache, struct size_class class)
 {
     struct bin **bins = &cache->aligned_bins[class.alignment];
@@ -127,13 +154,14 @@ struct bin *cache_bin(struct cache *cache, struct size_class class)
     struct bin *bin = &(*bins)[class.index];
     if (likely(bin->shelf))
         return bin;
-    size_t entries = BIN_BYTES / class_capacity(class.index);
-    entries = MAX(MIN(entries, BIN_ENTRIES_MAX), BIN_ENTRIES_MIN);
-    struct shelf *shelf = malloc(sizeof *shelf + entries * sizeof(uint64_t));
-    if (!shelf)
+    size_t entries = bin_usual_size(class);
+    struct shelf *shelf = malloc(sizeof *shelf);
+    if (!shelf || !bin_resize(bin, entries)) {
+        free(shelf);
         return NULL;
+    }
     *shelf = (struct shelf){.harvest_at = entries};
-    *bin = (struct bin){shelf->stack, shelf->stack, shelf->stack + entries, shelf};
+    bin->shelf = shelf;
     return bin;
 }
 
@@ -147,20 +175,24 @@ void make_common(const struct cache *cache, struct size_class class, const uint6
             claim_freed_here(cache, entry_block(entries[i]), own, common);
 }
 
+void bin_make_room(struct cache *cache, struct size_class class, struct bin *bin)
+{
+    bin_fit(cache, class, bin, (size_t)(bin->end - bin->base));
+    if (bin->top != bin->end)
+        return;
+    size_t half = (size_t)(bin->end - bin->base) / 2;
+    make_common(cache, class, bin->base, half);
+    depot_put(cache->attachment, class, bin->base, half);
+    bin->top -= half;
+    memmove(bin->base, bin->base + half, (size_t)(bin->top - bin->base) * sizeof(uint64_t));
+}
+
 void cache_push(struct cache *cache, struct size_class class, uint64_t entry)
 {
     /* A block that cannot be listed is still free, and the sweep will find it. */
     struct bin *bin = cache_bin(cache, class);
-    if (!bin)
-        return;
-    if (bin->top == bin->end) {
-        size_t half = (size_t)(bin->end - bin->base) / 2;
-        make_common(cache, class, bin->base, half);
-        depot_put(cache->attachment, class, bin->base, half);
-        bin->top -= half;
-        memmove(bin->base, bin->base + half, (size_t)(bin->top - bin->base) * sizeof(uint64_t));
-    }
-    *bin->top++ = entry;
+    if (bin)
+        bin_push(cache, class, bin, entry);
 }
 
 bool free_part(struct actor *actor, uint64_t block, uint64_t cookie)

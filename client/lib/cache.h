@@ -47,7 +47,7 @@ static inline size_t entries_count(const struct entries *entries)
 /* Makes room for `count` more at the end. */
 bool entries_reserve(struct entries *entries, size_t count);
 
-/* All NULL until it is first used. */
+/* A stack. All NULL until it is first used. */
 struct bin {
     uint64_t *top, *base, *end;
     struct shelf *shelf;
@@ -60,7 +60,6 @@ struct shelf {
     size_t harvest_at;         /* how many may be lent before we look without need */
     uint64_t leased_bytes;     /* since misses began to follow each other */
     int64_t leased_at;
-    uint64_t stack[];
 };
 
 struct cache {
@@ -76,6 +75,9 @@ struct cache {
     _Atomic uint64_t no_gate, no_hazard; /* for a thread that must always swap */
     uint64_t counter;                    /* for nonces; seeded at random */
     struct fill_history fill_history;
+    uint64_t dense_bytes; /* leased in blocks of at most a page, within a second of... */
+    int64_t dense_since;
+    uint64_t awaited; /* a lent block that the next allocation of its size will look at, or 0 */
     uint64_t grown_capacity; /* of the last huge block that realloc had to enlarge */
     SLIST_ENTRY(cache) in_attachment;
     struct bin *aligned_bins[ALIGNMENTS];
@@ -94,6 +96,13 @@ ALWAYS_INLINE struct cache *cache_of(sbh_arena *arena)
 
 /* A class's bin, ready for use. NULL if out of memory. */
 struct bin *cache_bin(struct cache *cache, struct size_class class);
+
+/* How many entries a bin has room for when it has not been stretched. */
+size_t bin_usual_size(struct size_class class);
+
+/* Makes a bin its usual size, or for a thread with nobody to share with, big enough for `more`
+ * entries. If there is no memory for that, it stays as it is. */
+void bin_fit(struct cache *cache, struct size_class class, struct bin *bin, size_t more);
 
 /* The class of a block with this shape. False if its header is damaged. */
 ALWAYS_INLINE bool class_of_block(const struct view *view, uint64_t block, uint64_t shape,
@@ -155,7 +164,17 @@ ALWAYS_INLINE bool claim_common(const struct cache *cache, uint64_t block, uint6
 void make_common(const struct cache *cache, struct size_class class, const uint64_t *entries,
                  size_t count);
 
-/* Lists a free block, passing older ones on to the other threads if the bin is full. */
+/* Makes room in a full bin, by growing it or passing older blocks on to the other threads. */
+void bin_make_room(struct cache *cache, struct size_class class, struct bin *bin);
+
+ALWAYS_INLINE void bin_push(struct cache *cache, struct size_class class, struct bin *bin, uint64_t entry)
+{
+    if (unlikely(bin->top == bin->end))
+        bin_make_room(cache, class, bin);
+    *bin->top++ = entry;
+}
+
+/* Lists a free block. */
 void cache_push(struct cache *cache, struct size_class class, uint64_t entry);
 
 struct allocation {

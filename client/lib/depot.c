@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/futex.h"
+
 #define SURPLUS_MIN MIB
+#define GIANT_MIN (32 * MIB)
+#define CROWDED_FOR (10 * SECOND)
 #define KEPT_CAPACITY 4096 /* entries, of a depot that has run dry */
 
 struct depot {
@@ -16,6 +20,7 @@ struct depot {
 struct depots {
     struct depot *of_alignment[ALIGNMENTS];
     bool keeps_huge; /* there are too many huge classes to learn about one by one */
+    int64_t crowded_until;
 };
 
 static struct depot *find(const struct attachment *attachment, struct size_class class)
@@ -63,7 +68,7 @@ static size_t pop(struct entries *entries, uint64_t *out, size_t max)
 
 bool depot_take(struct attachment *attachment, struct size_class class, struct bin *bin)
 {
-    size_t room = (size_t)MIN(bin->end - bin->top, (bin->end - bin->base) / 2);
+    size_t room = MIN((size_t)(bin->end - bin->top), bin_usual_size(class) / 2);
     pthread_mutex_lock(&attachment->lock);
     struct depot *depot = find(attachment, class);
     size_t count = depot ? pop(&depot->entries, bin->top, room) : 0;
@@ -76,6 +81,7 @@ struct surplus {
     uint64_t *offsets; /* NULL: only count */
     size_t count, max;
     uint64_t bytes;
+    bool is_crowded;
 };
 
 static void take_from_class(struct cache *cache, struct size_class class, struct surplus *surplus)
@@ -83,11 +89,15 @@ static void take_from_class(struct cache *cache, struct size_class class, struct
     struct bin *bin = &cache->aligned_bins[class.alignment][class.index];
     struct depot *depot = find(cache->attachment, class);
     uint64_t capacity = class_capacity(class.index);
-    /* A bin of smaller blocks is too little to matter. */
-    size_t in_bin = capacity >= HUGE_MIN ? (size_t)(bin->top - bin->base) : 0;
-    if ((!in_bin && !(depot && depot->entries.end)) ||
-        !(depot = ensure(cache->attachment, class)) || depot->is_kept ||
-        (capacity >= HUGE_MIN && cache->attachment->depots->keeps_huge))
+    size_t in_bin = (size_t)(bin->top - bin->base);
+    /* The usual bin of smaller blocks is too little to matter. */
+    if (in_bin && capacity < HUGE_MIN)
+        in_bin -= MIN(in_bin, bin_usual_size(class));
+    if ((!in_bin && !(depot && depot->entries.end)) || !(depot = ensure(cache->attachment, class)))
+        return;
+    bool is_kept =
+        depot->is_kept || (capacity >= HUGE_MIN && cache->attachment->depots->keeps_huge);
+    if (is_kept && !(surplus->is_crowded && capacity >= GIANT_MIN))
         return;
     if (!surplus->offsets) {
         surplus->bytes += (depot->entries.end + in_bin) * capacity;
@@ -124,8 +134,9 @@ size_t depot_take_surplus(struct cache *cache, struct size_class needed, uint64_
         missed->is_kept = true;
         cache->attachment->depots->keeps_huge |= class_capacity(needed.index) >= HUGE_MIN;
     }
-    struct surplus there = {0};
-    struct surplus taken = {.max = max};
+    const struct depots *depots = cache->attachment->depots;
+    struct surplus there = {.max = max, .is_crowded = depots && now_ns() < depots->crowded_until};
+    struct surplus taken = there;
     taken.offsets = offsets;
     take_from_all(cache, needed, &there);
     if (there.bytes >= SURPLUS_MIN)
@@ -133,6 +144,14 @@ size_t depot_take_surplus(struct cache *cache, struct size_class needed, uint64_
     pthread_mutex_unlock(&cache->attachment->lock);
     *bytes += taken.bytes;
     return taken.count;
+}
+
+void depots_note_crowding(struct attachment *attachment)
+{
+    pthread_mutex_lock(&attachment->lock);
+    if (attachment->depots)
+        attachment->depots->crowded_until = now_ns() + CROWDED_FOR;
+    pthread_mutex_unlock(&attachment->lock);
 }
 
 void depots_destroy(struct attachment *attachment)

@@ -15,4 +15,8 @@ bool depot_take(struct attachment *attachment, struct size_class class, struct b
 size_t depot_take_surplus(struct cache *cache, struct size_class needed, uint64_t *offsets,
                           size_t max, uint64_t *bytes);
 
+/* The caches have outgrown a limit. For a while the very largest blocks always count as surplus,
+ * since a request for each costs less than having everything taken back again. */
+void depots_note_crowding(struct attachment *attachment);
+
 void depots_destroy(struct attachment *attachment);

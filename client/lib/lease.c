@@ -8,7 +8,9 @@
 
 #define FIRST_BATCH_BYTES (PAGE_BYTES - SMALL_GRANULE)
 #define DOUBLING_BYTES_MAX (64 * KIB)
+#define BATCH_BYTES_MAX MIB
 #define SHARE_OF_LEASED 8
+#define GROWING_BYTES_A_SECOND (4 * MIB)
 #define RUN_MAX (PAGE_BYTES / SMALL_GRANULE)
 #define STILL_MISSING SECOND
 #define SURPLUS_MAX (WIRE_TAIL_MAX / sizeof(uint64_t))
@@ -28,17 +30,26 @@ struct lease {
 
 /* While misses continue the batch doubles, and then grows only with what has been used, since
  * the end of the last one will lie idle. */
-static uint32_t next_batch(struct shelf *shelf, uint64_t footprint)
+static uint32_t next_batch(struct shelf *shelf, uint64_t footprint, int64_t now)
 {
-    int64_t now = now_ns();
     if (now - shelf->leased_at > STILL_MISSING)
         shelf->leased_bytes = 0;
     shelf->leased_at = now;
     uint64_t bytes = MAX(MIN(shelf->leased_bytes + FIRST_BATCH_BYTES, DOUBLING_BYTES_MAX),
-                         MIN(shelf->leased_bytes / SHARE_OF_LEASED, HUGE_PAGE_BYTES));
+                         MIN(shelf->leased_bytes / SHARE_OF_LEASED, BATCH_BYTES_MAX));
     uint64_t batch = MAX(bytes / footprint, UINT64_C(1));
     shelf->leased_bytes += batch * footprint;
     return (uint32_t)batch;
+}
+
+/* Whether the thread is sure to fill a huge page soon, so that none would be made in vain. */
+static bool note_growth(struct cache *cache, uint64_t bytes, int64_t now)
+{
+    if (now - cache->dense_since > SECOND) {
+        cache->dense_since = now;
+        cache->dense_bytes = 0;
+    }
+    return (cache->dense_bytes += bytes) >= GROWING_BYTES_A_SECOND;
 }
 
 static bool runs_are_inside(const struct view *view, const struct lease *lease)
@@ -85,6 +96,7 @@ static void list_blocks(struct cache *cache, const struct lease *lease, uint64_t
     size_t left = 0;
     for (size_t run = 0; run < lease->run_count; run++)
         left += lease->runs[run].count;
+    bin_fit(cache, lease->class, bin, left);
     size_t room = (size_t)(bin->end - bin->top);
     size_t overflowed = 0;
     for (size_t run = lease->run_count; run-- > 0;) {
@@ -140,20 +152,27 @@ static int obtain(struct cache *cache, struct shelf *shelf, struct lease *lease,
     struct wire_message message = {.op = WIRE_LEASE};
     message.body.lease.capacity = lease->capacity;
     message.body.lease.alignment = alignment;
-    message.body.lease.count =
-        next_batch(shelf, lease->capacity + (is_small ? COOKIE_BYTES : alignment));
+    int64_t now = now_ns();
+    uint64_t footprint = lease->capacity + (is_small ? COOKIE_BYTES : alignment);
+    message.body.lease.count = next_batch(shelf, footprint, now);
+    bool is_dense = footprint <= PAGE_BYTES + LARGE_HEADER_BYTES; /* a cookie on every page */
+    if (is_dense && note_growth(cache, message.body.lease.count * footprint, now))
+        message.flags = WIRE_GROWING;
 
     if (attachment_lock_calls(attachment) < 0)
         return -1;
     struct wire_packet reply;
     int result = request_lease(cache, message, lease, scratch, &reply);
     if (result == 0) {
-        if (is_small)
-            prefault_runs(&attachment->actor.view, lease->runs, lease->run_count);
+        if (is_dense)
+            prefault_runs(&attachment->actor.view, lease->runs, lease->run_count,
+                          reply.message.flags & WIRE_HUGE_PAGE);
         write_cookies(&attachment->actor, lease);
         /* Pairs with the daemon's load, after which it reads the cookies. */
         atomic_store(&attachment->token->lease_written, reply.message.id);
         *is_zeroed = reply.message.flags & WIRE_ZEROED;
+        if (reply.message.flags & WIRE_CROWDED)
+            depots_note_crowding(attachment);
     }
     pthread_mutex_unlock(&attachment->call_lock);
     return result;

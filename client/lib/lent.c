@@ -10,7 +10,7 @@
 
 enum whereabouts { STILL_OUT, BACK, FORGOTTEN };
 
-static enum whereabouts recall(struct cache *cache, struct size_class class, uint64_t entry)
+ALWAYS_INLINE enum whereabouts recall(struct cache *cache, struct size_class class, uint64_t entry)
 {
     const struct actor *actor = &cache->attachment->actor;
     const struct view *view = &actor->view;
@@ -22,7 +22,7 @@ static enum whereabouts recall(struct cache *cache, struct size_class class, uin
     /* The swap makes sure that a block which is listed twice comes back once. */
     if (cookie == seal(view, at, fields_of(shape, STATE_FREE, FREE_RETURNED)))
         return word_swap(view, at, cookie,
-                         seal(view, at, cache->free_fields + class_size_field(class)))
+                         seal_place(view, at) + free_seal(cache, class.index))
                    ? BACK
                    : FORGOTTEN;
     enum state state = cookie_state(cookie);
@@ -31,13 +31,6 @@ static enum whereabouts recall(struct cache *cache, struct size_class class, uin
     bool is_home = state == STATE_FREE ? !(cookie & WRAPPED)
                                        : state == STATE_HELD && cookie_holder(cookie) == actor->id;
     return is_home || cookie_lessee(cookie) != actor->id ? FORGOTTEN : STILL_OUT;
-}
-
-/* The payload may start on the next line, which a send's swap would then have to wait for. */
-static void prefetch_block(const struct view *view, uint64_t block)
-{
-    prefetch_to_write(view_at(view, cookie_at(block)));
-    prefetch_to_write(view_at(view, block));
 }
 
 static void append(struct entries *list, uint64_t entry)
@@ -72,7 +65,7 @@ static bool harvest(struct cache *cache, struct size_class class, struct bin *bi
             append(&bin->shelf->stragglers, lent->items[lent->first]);
         lent->first++;
         if (where == BACK) {
-            cache_push(cache, class, lent->items[next]);
+            bin_push(cache, class, bin, lent->items[next]);
             found++;
             patience = LOOK_AHEAD;
         }
@@ -102,7 +95,7 @@ bool lent_search(struct cache *cache, struct size_class class, struct bin *bin)
         if (where == STILL_OUT)
             append(stragglers, entry);
         else if (where == BACK)
-            cache_push(cache, class, entry);
+            bin_push(cache, class, bin, entry);
         found += where == BACK;
     }
     /* A poor yield is cured by having more blocks going round, which a lease brings. */
@@ -132,4 +125,6 @@ void lent_note_slowly(struct cache *cache, uint64_t block, uint64_t shape)
         shelf->harvest_at = 2 * entries_count(&shelf->lent) + (size_t)(bin->end - bin->base);
     }
     append(&shelf->lent, entry_for(block, mark_load(view, block)));
+    if (bin->top == bin->base && entries_count(&shelf->lent))
+        cache->awaited = entry_block(shelf->lent.items[shelf->lent.first]);
 }

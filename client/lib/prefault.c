@@ -54,20 +54,25 @@ void prefault_range(const struct view *view, uint64_t offset, uint64_t size)
     errno = saved_errno;
 }
 
-void prefault_runs(const struct view *view, const struct wire_run *runs, size_t count)
+void prefault_runs(const struct view *view, const struct wire_run *runs, size_t count,
+                   bool last_huge_page)
 {
+    int saved_errno = errno;
+    if (last_huge_page)
+        collapse(view, round_down(runs[count - 1].offset, HUGE_PAGE_BYTES));
     uint64_t start = 0;
     uint64_t end = 0;
     for (size_t run = 0; run < count; run++) {
-        uint64_t page = round_down(runs[run].offset, PAGE_BYTES);
-        if (page != end && page + PAGE_BYTES != start) {
-            prefault_range(view, start, end - start);
+        uint64_t page = round_down(runs[run].offset - COOKIE_BYTES, PAGE_BYTES);
+        if (page > end || page + PAGE_BYTES < start) {
+            populate(view, start, end);
             start = end = page;
         }
         start = MIN(start, page);
         end = MAX(end, page + PAGE_BYTES);
     }
-    prefault_range(view, start, end - start);
+    populate(view, start, end);
+    errno = saved_errno;
 }
 
 /* The block may be anyone's by now, so this is only a guess; and it must not commit a page. */

@@ -4,8 +4,9 @@
 #include "proto/layout.h"
 #include "proto/wire.h"
 
-/* For a lease of small blocks, each page of which is about to get cookies. */
-void prefault_runs(const struct view *view, const struct wire_run *runs, size_t count);
+/* For a lease of blocks of at most a page, each page of which is about to get cookies. */
+void prefault_runs(const struct view *view, const struct wire_run *runs, size_t count,
+                   bool last_huge_page);
 
 /* For a range of a block that is about to be written whole. */
 void prefault_range(const struct view *view, uint64_t offset, uint64_t size);

@@ -183,6 +183,12 @@ int sbh_send(sbh_channel *channel, const void *block, int timeout_ms)
 
 /* ---- Receiving ---- */
 
+ALWAYS_INLINE void *received(struct attachment *attachment, const struct hold *hold)
+{
+    lent_expect_back(attachment->arena->caches[thread_index]);
+    return gain(attachment, hold);
+}
+
 static int fail_ended(const sbh_channel *channel)
 {
     struct ring_ends senders = atomic_load(&channel->ring.memory->ends[RING_SENDERS]);
@@ -255,7 +261,7 @@ __attribute__((noinline)) static void *receive_slowly(sbh_channel *channel, int 
             return fail_ended(channel), NULL;
     }
     end_wait(channel, &wait);
-    return gain(attachment, &hold);
+    return received(attachment, &hold);
 }
 
 void *sbh_receive(sbh_channel *channel, int timeout_ms)
@@ -270,6 +276,6 @@ void *sbh_receive(sbh_channel *channel, int timeout_ms)
     LIBRARY_SCOPE(channel->arena);
     struct hold hold;
     enum ring_result result = ring_receive(&channel->ring, &hold, attachment->actor.id);
-    return likely(result == RING_DONE) ? gain(attachment, &hold)
+    return likely(result == RING_DONE) ? received(attachment, &hold)
                                        : receive_slowly(channel, timeout_ms, result);
 }

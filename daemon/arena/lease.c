@@ -19,6 +19,12 @@ static uint64_t stride_of(const struct pending_lease *lease)
 
 static void forget(struct attachment *attachment)
 {
+    /* The free part may have been released before a slow client came to commit it. */
+    uint64_t huge_page = attachment->books->lease.huge_page;
+    if (huge_page) {
+        heap_commit_ahead(attachment->arena->heap, huge_page, HUGE_PAGE_BYTES);
+        sweep_wake(attachment->arena);
+    }
     BOOKS_SET(attachment->books->lease.id, 0);
     journal_commit();
     LIST_REMOVE(attachment, in_leasing);
@@ -175,29 +181,14 @@ static enum outcome make_client_room(struct arena *arena, uint64_t *ticket, uint
                   format_size(arena->books->settings.client_limit).text);
 }
 
-/* A big batch stops where a huge page does, so that the next can fill a whole one. */
 static size_t carve_small(struct arena *arena, uint64_t capacity, uint64_t count,
                           struct wire_run *runs)
 {
     _Static_assert(sizeof *runs == sizeof(struct heap_run), "the heap writes runs in place");
-    bool is_big = count * (capacity + COOKIE_BYTES) >= HUGE_PAGE_BYTES / 2;
-    size_t carved = 0;
-    for (uint64_t end = PAGE_BYTES;
-         count && carved < WIRE_RUNS_MAX && end % HUGE_PAGE_BYTES != 0;) {
-        size_t max_runs = is_big && carved ? (round_up(end, HUGE_PAGE_BYTES) - end) / PAGE_BYTES
-                          : is_big         ? 1
-                                           : WIRE_RUNS_MAX;
-        enum bound bound;
-        size_t more = heap_alloc_small(arena->heap, capacity, count, arena_room(arena, &bound),
-                                       (struct heap_run *)runs + carved,
-                                       MIN(max_runs, WIRE_RUNS_MAX - carved));
-        if (!more)
-            break;
-        for (; more; more--)
-            count -= runs[carved++].count;
-        end = round_up(runs[carved - 1].offset, PAGE_BYTES);
-        arena_recharge(arena);
-    }
+    enum bound bound;
+    size_t carved = heap_alloc_small(arena->heap, capacity, count, arena_room(arena, &bound),
+                                     (struct heap_run *)runs, WIRE_RUNS_MAX);
+    arena_recharge(arena);
     return carved;
 }
 
@@ -229,6 +220,25 @@ static size_t carve_large(struct arena *arena, const struct lease_order *order, 
     return carved;
 }
 
+/* If a lease has begun a huge page that nothing else uses, commits the rest and returns it. The
+ * next leases fill that, or else the sweep releases it. */
+static uint64_t commit_huge_page(struct arena *arena, const struct wire_run *runs, size_t count,
+                                 uint64_t capacity)
+{
+    uint64_t last = runs[count - 1].offset;
+    uint64_t page = round_down(last, HUGE_PAGE_BYTES);
+    uint64_t rest = MIN(round_up(last + capacity, GROUP_BYTES), page + HUGE_PAGE_BYTES);
+    bool begins_it = false;
+    for (size_t run = 0; run < count; run++)
+        begins_it |= runs[run].offset - page <= PAGE_BYTES + LARGE_HEADER_BYTES;
+    enum bound bound;
+    if (!begins_it || arena_room(arena, &bound) < BATCH_SHARE * HUGE_PAGE_BYTES ||
+        !heap_is_uncommitted(arena->heap, rest, page + HUGE_PAGE_BYTES - rest))
+        return 0;
+    heap_commit_ahead(arena->heap, page, HUGE_PAGE_BYTES);
+    return page;
+}
+
 static bool order_is_valid(const struct lease_order *order)
 {
     if (!order->alignment)
@@ -239,7 +249,7 @@ static bool order_is_valid(const struct lease_order *order)
 }
 
 enum outcome lease_grant(struct attachment *attachment, const struct lease_order *order,
-                         uint64_t *ticket, bool *zeroed)
+                         uint64_t *ticket, uint32_t *flags)
 {
     struct arena *arena = attachment->arena;
     struct attachment_books *books = attachment->books;
@@ -260,8 +270,8 @@ enum outcome lease_grant(struct attachment *attachment, const struct lease_order
 
     /* No lease is pending, so nothing reads the runs, and they need no journal. */
     struct wire_run *runs = lease_runs(attachment);
-    *zeroed = false;
-    size_t run_count = order->alignment ? carve_large(arena, order, count, runs, zeroed)
+    bool zeroed = false;
+    size_t run_count = order->alignment ? carve_large(arena, order, count, runs, &zeroed)
                                         : carve_small(arena, order->capacity, count, runs);
     if (!run_count)
         return make_room_for_block(arena, ticket, order->capacity);
@@ -270,7 +280,12 @@ enum outcome lease_grant(struct attachment *attachment, const struct lease_order
     for (size_t run = 0; run < run_count; run++)
         leased += runs[run].count * order->capacity;
     BOOKS_SET(arena->books->ids[books->id].leased, leased);
-    BOOKS_SET(books->lease, ((struct pending_lease){order->id, order->capacity, run_count}));
+    uint64_t huge_page =
+        order->is_growing ? commit_huge_page(arena, runs, run_count, order->capacity) : 0;
+    *flags = (zeroed ? WIRE_ZEROED : 0) | (huge_page ? WIRE_HUGE_PAGE : 0) |
+             (*ticket ? WIRE_CROWDED : 0);
+    BOOKS_SET(books->lease,
+              ((struct pending_lease){order->id, order->capacity, run_count, huge_page}));
     LIST_INSERT_HEAD(&arena->leasing, attachment, in_leasing);
     sweep_wake(arena);
     return DONE;

@@ -8,11 +8,13 @@ struct lease_order {
     uint64_t capacity;
     uint32_t alignment; /* 0: small blocks */
     uint32_t count;
+    bool is_growing;
 };
 
-/* Carves the attachment's pending lease. `ticket` is as for sweep_wait. */
+/* Carves the attachment's pending lease, and gives the reply's flags. `ticket` is as for
+ * sweep_wait. */
 enum outcome lease_grant(struct attachment *attachment, const struct lease_order *order,
-                         uint64_t *ticket, bool *zeroed);
+                         uint64_t *ticket, uint32_t *flags);
 
 static inline struct wire_run *lease_runs(const struct attachment *attachment)
 {

@@ -110,6 +110,7 @@ struct pending_lease {
     uint64_t id; /* 0: none */
     uint64_t capacity;
     uint64_t run_count;
+    uint64_t huge_page; /* that the client may be committing whole, or 0 */
 };
 
 /* A hold on its way from a ring to a read-only attachment. Taking it cannot be undone, so the

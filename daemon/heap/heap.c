@@ -48,6 +48,20 @@ void heap_free(struct heap *heap, uint64_t offset)
         large_free(heap, payload);
 }
 
+bool heap_is_uncommitted(const struct heap *heap, uint64_t offset, uint64_t size)
+{
+    struct span span = {offset - heap->base, offset - heap->base + size};
+    return zones_commit_cost(heap, span) ==
+           round_up(span.end, PAGE_BYTES) - round_down(span.start, PAGE_BYTES);
+}
+
+void heap_commit_ahead(struct heap *heap, uint64_t offset, uint64_t size)
+{
+    struct span span = {offset - heap->base, offset - heap->base + size};
+    zones_reach(heap, span.end);
+    zones_commit_ahead(heap, span);
+}
+
 static struct heap_block describe_large(const struct heap *heap, struct span block)
 {
     return (struct heap_block){heap->base + block.start + LARGE_HEADER_BYTES, large_capacity(block),

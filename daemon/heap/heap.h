@@ -63,6 +63,12 @@ bool heap_resize(struct heap *heap, uint64_t offset, uint64_t capacity, uint64_t
 /* Frees a block that heap_find or heap_list has reported. Its pages stay committed. */
 void heap_free(struct heap *heap, uint64_t offset);
 
+/* Whether no page of a range is committed. */
+bool heap_is_uncommitted(const struct heap *heap, uint64_t offset, uint64_t size);
+
+/* Counts all the pages of a range as committed. Those that are free wait for use or release. */
+void heap_commit_ahead(struct heap *heap, uint64_t offset, uint64_t size);
+
 /* Whether a block starts at `offset`, which may be any number. */
 bool heap_find(const struct heap *heap, uint64_t offset, struct heap_block *block);
 

@@ -66,12 +66,6 @@ static bool place_huge(const struct heap *heap, uint64_t capacity, uint64_t alig
            place(heap, LANE_PAGE, capacity, alignment, budget, at);
 }
 
-static bool is_uncommitted(const struct heap *heap, struct span span)
-{
-    return zones_commit_cost(heap, span) ==
-           round_up(span.end, PAGE_BYTES) - round_down(span.start, PAGE_BYTES);
-}
-
 uint64_t heap_alloc_large(struct heap *heap, uint64_t capacity, uint64_t alignment, uint64_t budget,
                           bool *zeroed)
 {
@@ -85,7 +79,7 @@ uint64_t heap_alloc_large(struct heap *heap, uint64_t capacity, uint64_t alignme
         return 0;
 
     uint64_t payload = at.block.start + LARGE_HEADER_BYTES;
-    *zeroed = is_uncommitted(heap, (struct span){payload, at.block.end});
+    *zeroed = heap_is_uncommitted(heap, heap->base + payload, capacity);
     claim(heap, at.hole, at.block);
     zones_commit(heap, at.block);
     return heap->base + payload;

@@ -92,29 +92,36 @@ uint64_t zones_commit_cost(const struct heap *heap, struct span span)
     return pages * PAGE_BYTES;
 }
 
-static void commit_in_zone(struct heap *heap, uint64_t zone, struct span span)
+static void commit_in_zone(struct heap *heap, uint64_t zone, struct span span, bool is_for_use)
 {
     struct zone *entry = zone_entry(heap, zone);
     uint64_t added = 0;
-    bool reused = false;
+    bool queue_changed = false;
     for (uint64_t word = 0; word < ZONE_PAGE_WORDS; word++) {
         uint64_t pages = pages_touched(zone * ZONE_PAGE_WORDS + word, span);
-        if (pages == 0)
-            continue;
-        added += count_bits(pages & ~entry->committed[word]);
+        uint64_t fresh = pages & ~entry->committed[word];
+        uint64_t waiting = entry->waiting[word];
+        added += count_bits(fresh);
         word_update(&entry->committed[word], entry->committed[word] | pages);
-        reused |= word_update(&entry->waiting[word], entry->waiting[word] & ~pages);
+        queue_changed |=
+            word_update(&entry->waiting[word], is_for_use ? waiting & ~pages : waiting | fresh);
     }
     struct district *district = district_of(heap, zone);
     word_update(&district->committed_pages, district->committed_pages + added);
-    if (reused)
+    if (queue_changed)
         zone_refresh(heap, zone);
 }
 
 void zones_commit(struct heap *heap, struct span span)
 {
     for (uint64_t zone = span.start / ZONE_BYTES; zone * ZONE_BYTES < span.end; zone++)
-        commit_in_zone(heap, zone, span);
+        commit_in_zone(heap, zone, span, true);
+}
+
+void zones_commit_ahead(struct heap *heap, struct span span)
+{
+    for (uint64_t zone = span.start / ZONE_BYTES; zone * ZONE_BYTES < span.end; zone++)
+        commit_in_zone(heap, zone, span, false);
 }
 
 void zones_queue_release(struct heap *heap, struct span freed, struct span hole)

@@ -24,6 +24,9 @@ unsigned zone_books_needed(const struct zone *entry);
 uint64_t zones_commit_cost(const struct heap *heap, struct span span);
 void zones_commit(struct heap *heap, struct span span);
 
+/* Commits the pages of a span that are not committed, and so are free, and queues them. */
+void zones_commit_ahead(struct heap *heap, struct span span);
+
 /* Queues for release the pages that `freed` touches and that lie wholly in `hole`. */
 void zones_queue_release(struct heap *heap, struct span freed, struct span hole);
 

@@ -24,12 +24,11 @@ enum outcome on_lease(struct request *request)
     if (!in->body.lease.count)
         return DONE;
     struct lease_order order = {in->id, in->body.lease.capacity, in->body.lease.alignment,
-                                in->body.lease.count};
-    bool zeroed;
-    enum outcome outcome = lease_grant(attachment, &order, ticket_of(request), &zeroed);
+                                in->body.lease.count, in->flags & WIRE_GROWING};
+    enum outcome outcome =
+        lease_grant(attachment, &order, ticket_of(request), &request->out.message.flags);
     if (outcome == DONE) {
         arena_recharge(request->arena);
-        request->out.message.flags = zeroed ? WIRE_ZEROED : 0;
         add_runs(request);
     }
     return outcome;
