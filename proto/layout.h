@@ -73,6 +73,8 @@ struct token {
     _Atomic uint64_t misuses;
     _Atomic uint32_t closed;    /* by sbh_close, with no call under way */
     _Atomic uint32_t destroyed; /* set by the daemon */
+    /* By a debug client as it exits, so that the daemon does not log them again. */
+    _Atomic uint32_t leaks_reported;
     /* A ring of the blocks whose pins the client has dropped, so that it never has to wait. */
     _Atomic uint64_t released_count;
     struct hazard hazards[THREAD_HOLDERS];

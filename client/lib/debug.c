@@ -149,6 +149,7 @@ static void report_leaks(struct attachment *attachment)
 {
     struct leak_walk walk = {.attachment = attachment};
     bool is_whole = count_leaks(&walk);
+    attachment->token->leaks_reported = is_whole;
     if (walk.blocks)
         report_line("arena '%s': leaked %s%" PRIu64 " block%s, %s:", attachment->arena->name,
                     is_whole ? "" : "at least ", walk.blocks, walk.blocks == 1 ? "" : "s",

@@ -99,7 +99,7 @@ static void end(struct attachment *attachment, bool closed)
     BOOKS_SET(arena->books->ids[books->id].state, ID_DYING);
     BOOKS_SET(arena->books->misuses, arena->books->misuses + attachment->token->misuses);
     journal_commit();
-    if (!closed && books->flags & SBH_DEBUG)
+    if (!closed && books->flags & SBH_DEBUG && !attachment->token->leaks_reported)
         obituary_open(attachment);
     /* A kill can come between a change and its mark, so then the marks cannot be trusted. */
     sweep_ask(arena, closed || !attachment_may_write(attachment) ? SWEEP_DEAD

@@ -42,13 +42,14 @@ static void assert_reports_its_leaks(void (*program)(void *))
     const char *report = report_of(program, "leaked 4 blocks, 307 B");
     assert_contains(report, "3 blocks, 300 B");
     assert_int_equal(count_occurrences(report, "\n"), 3);
+    EVENTUALLY(arena_usage(ARENA).clients == 0);
+    SBHCTL_OK("check");
+    assert_false(file_contains(service.log.text, "leaked"));
 }
 
 TEST(leaks_are_reported_once_by_call_site_at_close_and_at_exit)
 {
     assert_reports_its_leaks(leak_and_close);
-    SBHCTL_OK("check");
-    assert_false(file_contains(service.log.text, "leaked"));
     assert_reports_its_leaks(leak_and_exit);
 }
 
