@@ -31,9 +31,6 @@ add_compile_definitions(_GNU_SOURCE SBH_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wconversion -fno-plt $<$<CONFIG:>:-O2>)
 add_link_options(LINKER:--as-needed,-z,relro,-z,now)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    add_compile_options(-mcx16) # the channels' 128-bit compare-and-swap must be inline
-endif()
 if(SBH_WERROR)
     add_compile_options(-Werror)
 endif()

@@ -118,7 +118,7 @@ static int describe_open(struct wire_message *request, const char *name, int fla
     name = name ? name : "";
     const char *problem = parse_arena_name(name, &request->arena.owner, request->arena.name);
     if (problem)
-        return fail(EINVAL, "arena name '%s' %s", printable(name).text, problem);
+        return fail(EINVAL, "'%s' %s", printable(name).text, problem);
     return put_options(request, options);
 }
 

@@ -19,12 +19,6 @@ static uint64_t stride_of(const struct pending_lease *lease)
 
 static void forget(struct attachment *attachment)
 {
-    /* The free part may have been released before a slow client came to commit it. */
-    uint64_t huge_page = attachment->books->lease.huge_page;
-    if (huge_page) {
-        heap_commit_ahead(attachment->arena->heap, huge_page, HUGE_PAGE_BYTES);
-        sweep_wake(attachment->arena);
-    }
     BOOKS_SET(attachment->books->lease.id, 0);
     journal_commit();
     LIST_REMOVE(attachment, in_leasing);
@@ -62,6 +56,18 @@ void leases_poll(struct arena *arena)
         if (is_written(attachment))
             forget(attachment);
     }
+}
+
+bool lease_may_commit(const struct arena *arena, uint64_t offset, uint64_t size)
+{
+    const struct attachment *attachment;
+    LIST_FOREACH(attachment, &arena->leasing, in_leasing)
+    {
+        uint64_t page = attachment->books->lease.huge_page;
+        if (page && page < offset + size && offset < page + HUGE_PAGE_BYTES)
+            return true;
+    }
+    return false;
 }
 
 /* Removes from a sorted list the blocks in [first, last]. */

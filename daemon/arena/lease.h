@@ -27,6 +27,9 @@ void lease_conclude(struct attachment *attachment);
 /* Concludes those of an arena that were written. Commits. */
 void leases_poll(struct arena *arena);
 
+/* Whether a client that has yet to write its lease may commit some of a range, free or not. */
+bool lease_may_commit(const struct arena *arena, uint64_t offset, uint64_t size);
+
 /* Lists the blocks of a range that are in no pending lease, and so have a cookie. Returns their
  * number, and moves *from past all that were looked at. */
 size_t list_settled_blocks(const struct arena *arena, uint64_t *from, uint64_t to,

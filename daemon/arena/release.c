@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "daemon/arena/lease.h"
 #include "daemon/arena/sweep.h"
 #include "proto/mark.h"
 
@@ -90,6 +91,11 @@ bool release_some(struct arena *arena, uint64_t *from, bool all)
 {
     heap_plan_release(arena->heap, from, PUNCH_SLICE, all, &arena->punching);
     journal_commit();
+    for (size_t i = 0; i < arena->punching.count; i++) {
+        struct heap_range *range = &arena->punching.ranges[i];
+        if (lease_may_commit(arena, range->offset, range->size))
+            range->size = 0;
+    }
     if (arena->punching.count) {
         start_punching(arena);
         return true;
