@@ -151,7 +151,7 @@ enum outcome channel_open(struct attachment *attachment, const struct channel_or
         quota_check(attachment->books->uid, QUOTA_ENDS, 1) != DONE)
         return REFUSED;
     enum outcome outcome = channel ? DONE : create(arena, order, ticket, &channel);
-    if (outcome != DONE)
+    if (!channel)
         return outcome;
     struct claim *end = claim_add(attachment, CLAIM_END, order->end, channel);
     if (!end)

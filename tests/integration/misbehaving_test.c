@@ -11,7 +11,6 @@
 
 enum { CONNECTIONS = 300, BUFFERED_PACKETS = 300, LOG_BURST_LINES = 100 };
 
-/* Under AddressSanitizer, freed memory is kept in quarantine. */
 #define GROWTH_MAX (16 * MIB)
 
 /* A client of another arena, who works all through a test. */
@@ -252,6 +251,8 @@ TEST(a_scribbler_harms_only_its_own_arena)
 
 int main(void)
 {
+    /* AddressSanitizer would keep what the daemon frees, and that would pass for growth. */
+    setenv("ASAN_OPTIONS", "quarantine_size_mb=1", true);
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(one_that_never_reads_its_replies_is_cut_off),
         WITH_DAEMON(a_connection_counts_for_as_long_as_it_has_descriptors_unread),
