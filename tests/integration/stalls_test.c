@@ -97,7 +97,8 @@ static int arena_file(void)
 CHILD(leave_free_pages)
 {
     sbh_arena *arena = MUST(sbh_open(context, 0, NULL));
-    memset(MUST(sbh_malloc(arena, DIRTY_BYTES)), 0xff, DIRTY_BYTES);
+    for (uint64_t done = 0; done < DIRTY_BYTES; done += MIB)
+        memset(MUST(sbh_malloc(arena, MIB)), 0x55, MIB);
     sbh_close(arena);
 }
 
@@ -185,8 +186,10 @@ TEST(a_large_ring_in_used_pages_starts_empty)
     assert_live(0, 0);
     sbh_channel *channel = open_channel(arena, "large", DIRTY_BYTES / 16, 0);
     assert_fails(sbh_receive(channel, 0), EAGAIN);
-    send_message(arena, channel, 1);
-    assert_int_equal(receive_message(arena, channel), 1);
+    for (uint64_t number = 0; number < MIB / sizeof(uint64_t); number++) {
+        assert_ok(sbh_send(channel, MUST(sbh_malloc(arena, 1)), 0));
+        free_block(arena, MUST(sbh_receive(channel, 0)));
+    }
     SBHCTL_OK("check");
     sbh_close(arena);
 }
