@@ -154,6 +154,8 @@ static const char *parse_arena_limit(const char *text, uint64_t *limit)
     const char *mistake = parse_limit(text, limit);
     if (!mistake && *limit > ARENA_LIMIT_MAX)
         return "is more than an arena can hold, which is 256 GiB";
+    if (!mistake && *limit < ARENA_LIMIT_MIN)
+        return "is less than an arena needs, which is 128 KiB: is a unit missing?";
     return mistake;
 }
 

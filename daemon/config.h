@@ -7,6 +7,9 @@
 
 #include "proto/text.h"
 
+/* An empty arena's books and one group of small blocks take half of this. */
+#define ARENA_LIMIT_MIN (UINT64_C(128) << 10)
+
 #define CONFIG_DEFAULT_PATH "/etc/sbhd.conf"
 
 struct arena_config {

@@ -14,7 +14,7 @@
 
 __attribute__((visibility("default"))) const char *argp_program_version = "sbhd " SBH_VERSION;
 
-enum { OPTION_SOCKET = 256, OPTION_CONFIG, OPTION_CHECK_CONFIG, OPTION_RUN };
+enum { OPTION_HELP = 'h', OPTION_SOCKET = 256, OPTION_CONFIG, OPTION_CHECK_CONFIG, OPTION_RUN };
 
 struct arguments {
     const char *socket, *config;
@@ -26,6 +26,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 {
     struct arguments *arguments = state->input;
     switch (key) {
+    case OPTION_HELP:
+        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
+        return 0;
     case OPTION_SOCKET:
         arguments->socket = value;
         return 0;
@@ -68,6 +71,7 @@ static struct arguments parse_arguments(int argc, char **argv)
          "Serve the COMMAND that follows, and its children, from a private socket, and exit with "
          "its status",
          0},
+        {NULL, OPTION_HELP, NULL, OPTION_HIDDEN, NULL, 0},
         {0}};
     static const struct argp parser = {
         .options = options,

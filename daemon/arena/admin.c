@@ -64,6 +64,9 @@ static enum outcome amend(const struct credentials *who, const struct wire_messa
     if (limit > ARENA_LIMIT_MAX)
         return refuse(EINVAL, "a limit of %s is more than an arena can have, %s",
                       format_size(limit).text, format_size(ARENA_LIMIT_MAX).text);
+    if (limit && limit < ARENA_LIMIT_MIN)
+        return refuse(EINVAL, "a limit of %s is less than an arena needs, %s; is a unit missing?",
+                      format_size(limit).text, format_size(ARENA_LIMIT_MIN).text);
     if (request->flags & WIRE_HAS_MODE && mode > 0777)
         return refuse(EINVAL, "mode %#o has more than permission bits", mode);
     if (group != WIRE_CALLER && group != settings->group && who->uid != 0 &&

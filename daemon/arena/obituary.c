@@ -12,6 +12,7 @@ struct obituary {
     LIST_ENTRY(obituary) in_arena;
     uint32_t id, pid;
     char command[COMMAND_MAX];
+    uint64_t last_block; /* all of a block's holds are dropped in a row */
     struct amount total;
     struct leak_tally leaks;
 };
@@ -40,8 +41,10 @@ void obituary_note(struct arena *arena, uint32_t holder, uint64_t block)
     const struct view *view = arena_view(arena);
     struct obituary *obituary = find(arena, holder);
     struct block_info info;
-    if (!obituary || !block_read(view, block, &info) || info.kind == WRAPPER_FREED)
+    if (!obituary || obituary->last_block == block || !block_read(view, block, &info) ||
+        info.kind == WRAPPER_FREED)
         return;
+    obituary->last_block = block;
     char site[SITE_MAX] = "";
     struct leak leak = {.site = site, .blocks = 1, .bytes = info.size};
     if (info.kind)

@@ -5,7 +5,7 @@
 
 void obituary_open(const struct attachment *attachment);
 
-/* Counts a block whose hold is about to be dropped, if its holder has an obituary. */
+/* Counts a block once, as its holds are about to be dropped, if its holder has an obituary. */
 void obituary_note(struct arena *arena, uint32_t holder, uint64_t block);
 
 /* Writes the one for an id that has been swept, if there is one. */

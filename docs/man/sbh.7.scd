@@ -216,6 +216,8 @@ bound their sum, and one user may have three quarters of it.
 :< *Limit*
 |  An arena's *limit*
 :  256 GiB
+|  The least *limit*
+:  128 KiB
 |  A block
 :  the arena's limit, less its books
 |  Alignment

@@ -45,7 +45,7 @@ daemon.
 	daemon's uid, so the kernel does not keep them from its memory or from
 	writing to an arena that they opened read-only.
 
-*--help*, *--version*
+*-h*, *--help*, *--version*
 	Print the usage or the version.
 
 # SIGNALS

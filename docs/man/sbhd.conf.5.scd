@@ -14,7 +14,7 @@ Indentation, quotes around a value, CRLF, a byte order mark, and the letter case
 of keys and section types do not matter. An unknown or repeated key is a mistake.
 
 A _SIZE_ is in powers of 1024: *4096*, *512M*, *2 GiB*, *1.5g*, or *25%* of RAM.
-Only *client_limit* may be 0.
+Only *client_limit* may be 0, and an arena's *limit* is at least 128 KiB.
 
 # THE DAEMON SECTION
 

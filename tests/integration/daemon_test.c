@@ -22,6 +22,7 @@ static bool serves(const char *socket)
 TEST(wrong_usage_is_explained)
 {
     assert_contains(require_success(RUN(SBHD_PATH, "--help"))->out, "--run");
+    assert_contains(require_success(RUN(SBHD_PATH, "-h"))->out, "--run");
     assert_contains(require_success(RUN(SBHD_PATH, "--version"))->out, sbh_version());
     const char *wrong[] = {"--no-such-option", "--run", "stray"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {

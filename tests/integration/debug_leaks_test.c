@@ -61,6 +61,21 @@ TEST(the_leaks_of_a_killed_client_go_to_the_daemons_log)
     assert_true(file_contains(service.log.text, "leaked 4 blocks, 307 B"));
 }
 
+CHILD(retain_and_be_killed)
+{
+    sbh_arena *arena = open_debugged();
+    void *block = MUST(sbh_malloc(arena, 9));
+    assert_ok(sbh_retain(arena, block));
+    assert_ok(sbh_retain(arena, block));
+    raise(SIGKILL);
+}
+
+TEST(the_log_counts_a_block_once_however_often_it_was_retained)
+{
+    command_capture(retain_and_be_killed, NULL);
+    EVENTUALLY(file_contains(service.log.text, "leaked 1 block, 9 B"));
+}
+
 CHILD(forget_a_lookup)
 {
     sbh_arena *writer = open_debugged();
@@ -105,6 +120,7 @@ TEST(sbhctl_shows_the_call_sites_of_a_running_client)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        WITH_DAEMON(the_log_counts_a_block_once_however_often_it_was_retained),
         WITH_DAEMON(leaks_are_reported_once_by_call_site_at_close_and_at_exit),
         WITH_DAEMON(the_leaks_of_a_killed_client_go_to_the_daemons_log),
         WITH_DAEMON(a_lookup_that_is_never_freed_is_a_leak),

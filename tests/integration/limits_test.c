@@ -204,9 +204,19 @@ TEST(total_limit_is_three_quarters_of_the_ram_by_default)
     assert_stops_at(ram_bytes() / 4 * 3, "total_limit");
 }
 
+TEST(the_least_limit_has_room_for_a_block)
+{
+    assert_fails(sbh_open(ARENA, SBH_CREATE, &(struct sbh_options){.limit = 512}), EINVAL);
+    assert_contains(sbh_last_error(), "128 KiB");
+    sbh_arena *arena = open_limited(128 * KIB);
+    free_block(arena, new_block(arena, 3, 1));
+    sbh_close(arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        WITH_DAEMON(the_least_limit_has_room_for_a_block),
         WITH_DAEMON(an_arena_stops_at_its_limit_and_all_of_it_serves_any_size),
         WITH_DAEMON(one_block_may_take_the_limit_less_the_bookkeeping),
         WITH_DAEMON(fragmentation_costs_addresses_and_not_enomem),

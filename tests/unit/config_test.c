@@ -130,6 +130,7 @@ static void mistakes_give_the_line_and_the_cause(void **state)
          ":4: user_limit is already set on line 2"},
         {"[arena 1/a]\nowner = 2", ":2: owner is already set on line 1"},
         {"[arena 7/a]\n[arena a]\nowner = 7", ":2: arena 'a' of user 7 is defined twice"},
+        {"[arena a]\nlimit = 512", ":2: limit: '512' is less than an arena needs"},
         {"[arena a]\nlimit = 257G", ":2: limit: '257G' is more than an arena can hold"},
         {"[arena a]\nmode = rw", ":2: mode: 'rw' is not an octal mode"},
         {"[arena a]\ngroup = no-such-group", ":2: group: 'no-such-group' is not a known group"},
