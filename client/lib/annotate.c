@@ -6,8 +6,10 @@
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
 #define VALGRIND(request) VALGRIND_##request
+/* Only memcheck answers this. The other tools are profilers, which should see the fast paths. */
+#define IS_UNDER_MEMCHECK (VALGRIND_GET_VBITS(&(char){0}, &(char){0}, 1) == 1)
 #else
-#define RUNNING_ON_VALGRIND 0
+#define IS_UNDER_MEMCHECK 0
 #define VALGRIND(request) ((void)0)
 #endif
 
@@ -139,7 +141,7 @@ void annotate_open(sbh_arena *arena)
     /* LeakSanitizer does not look for pointers in memory from mmap. */
     if (__lsan_register_root_region)
         __lsan_register_root_region(arena, offsetof(sbh_arena, gap));
-    if (!RUNNING_ON_VALGRIND && !__asan_poison_memory_region)
+    if (!IS_UNDER_MEMCHECK && !__asan_poison_memory_region)
         return;
     arena->annotations = calloc(1, sizeof *arena->annotations);
     arena->is_annotated = arena->annotations;

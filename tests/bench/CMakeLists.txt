@@ -12,11 +12,16 @@ include_directories(.)
 
 add_library(sbh-bench-recorder MODULE trace/recorder.c)
 
+add_executable(sbh-bench-churn trace/counted_churn.cpp)
+target_compile_features(sbh-bench-churn PRIVATE cxx_std_20)
+target_link_libraries(sbh-bench-churn PRIVATE sbh::client)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+list(FILTER sources EXCLUDE REGEX counted_churn)
 set(support child command files probe require service sockets store supervisor)
 list(TRANSFORM support REPLACE ".+" "../support/\\0.c")
 add_executable(sbh-bench ${sources} peers/service.c ${support})
-add_dependencies(sbh-bench sbhd sbhctl sbh-python sbh-bench-recorder)
+add_dependencies(sbh-bench sbhd sbhctl sbh-python sbh-bench-recorder sbh-bench-churn)
 target_compile_features(sbh-bench PRIVATE cxx_std_20)
 # mimalloc is loaded at run time: linking it would replace malloc for every contender.
 target_link_libraries(sbh-bench PRIVATE sbh::client Boost::headers
@@ -27,6 +32,7 @@ target_compile_definitions(sbh-bench PRIVATE
     SBHCTL_PATH="$<TARGET_FILE:sbhctl>"
     BENCH_MIMALLOC="$<TARGET_FILE:mimalloc>"
     BENCH_RECORDER="$<TARGET_FILE:sbh-bench-recorder>"
+    BENCH_CHURN="$<TARGET_FILE:sbh-bench-churn>"
     BENCH_PYTHON="${Python3_EXECUTABLE}"
     BENCH_PYTHON_PATH="${PROJECT_BINARY_DIR}/python"
     BENCH_PYTHON_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/python_bench.py"

@@ -166,12 +166,13 @@ struct BoostQueue::End::Queue : ipc::message_queue {
 };
 
 BoostQueue::Place::Place(size_t message_size)
-    : size(message_size), queues{Scratch::shm_name(), Scratch::shm_name()}
+    : size(message_size), queues(Scratch::shm_name() + "-")
 {
 }
 
 BoostQueue::End::End(const Place &place, size_t lane)
-    : heap(place), size(place.size), queue(std::make_unique<Queue>(place.queues.at(lane)))
+    : heap(place), size(place.size),
+      queue(std::make_unique<Queue>(place.queues + std::to_string(lane)))
 {
 }
 

@@ -86,7 +86,7 @@ struct BoostQueue {
         explicit Place(size_t message_size);
 
         size_t size;
-        std::array<std::string, LINK_LANES> queues;
+        std::string queues; // the start of their names
     };
 
     class End

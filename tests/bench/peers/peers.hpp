@@ -4,8 +4,8 @@
 // attaches. It has allocate(size) and free(block, size), and whichever of these it can offer:
 // give and take, reallocate, allocate_zeroed, allocate_aligned, names, and counted sharing.
 //
-// A link has a `Place` too, with two lanes, and a `Sender` and a `Receiver` for a lane. A message
-// is `size` bytes, of which only the first word is written and read.
+// A link has a `Place` too, with two lanes or more, and a `Sender` and a `Receiver` for a lane. A
+// message is `size` bytes, of which only the first word is written and read.
 //
 // Every operation is one call that cannot be inlined, and its result is checked.
 #pragma once
@@ -14,7 +14,6 @@
 #include <cstdint>
 
 constexpr size_t LINK_CAPACITY = 256; // the most that iceoryx allows
-constexpr size_t LINK_LANES = 2;
 
 inline void *stamp(void *message, uint64_t word)
 {

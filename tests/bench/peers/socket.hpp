@@ -20,7 +20,7 @@ struct UnixSocket {
             require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0, "socketpair");
         }
         size_t size;
-        std::array<int, LINK_LANES> ends{};
+        std::array<int, 2> ends{};
     };
 
     struct Sender {

@@ -71,6 +71,11 @@ Rows allocation_rows()
          .contenders =
              each<Sbh, Boost, BoostPools, Mimalloc>([]<class H>() { return million<H>(); }),
          .targets = {{Target::FASTER, 2, {"boost"}}}},
+        {.name = "million-cold",
+         .title = "The same after 3 s of idleness, in memory that was not warmed",
+         .contenders = each<Sbh, Boost>([]<class H>() { return sleep(3), million<H>(); }),
+         .rounds = 3,
+         .warm_mib = 0},
         {.name = "storage",
          .title = "64 B from a storage, beside mimalloc's allocate and free",
          .contenders = {{"sbh", storage}, {"mimalloc", [] { return pair<Mimalloc>(64); }}},

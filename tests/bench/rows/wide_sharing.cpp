@@ -1,4 +1,5 @@
 // Patterns of many processes and names, each at a usual size and at ten times that.
+#include <deque>
 #include <utility>
 
 #include "peers/boost.hpp"
@@ -11,37 +12,121 @@ namespace
 
 constexpr size_t READERS = 8;
 
-template <class Heap> Sample broadcast(Heap &heap, Ring *rings, size_t readers)
-{
-    uint64_t serial = 0;
-    const auto send_to_all = [&] {
-        void *block = stamp(heap.allocate_counted(4 * KiB), serial++);
-        for (size_t reader = 0; reader < readers; reader++) {
-            heap.retain(block);
-            rings[reader].push(heap.give(block));
-        }
-        heap.release(block);
+// Each way to reach the readers has a lane for each, which passes one hold of a counted block.
+template <class Heap> struct Rings {
+    static constexpr const char *name = Heap::name;
+    struct Place : Heap::Place {
+        Shared<std::array<Ring, 10 * READERS>> rings;
     };
-    Sample sample = steady(send_to_all);
-    for (size_t reader = 0; reader < readers; reader++)
-        rings[reader].push(Ring::END);
+
+    Rings(const Place &place, size_t first, size_t /*count*/)
+        : heap(place), rings(place.rings->data() + first)
+    {
+    }
+    void send(size_t lane, void *block)
+    {
+        rings[lane].push(heap.give(block));
+    }
+    void *receive()
+    {
+        return heap.take(rings->pop());
+    }
+
+    Heap heap;
+    Ring *rings;
+};
+
+struct SbhChannels {
+    static constexpr const char *name = Sbh::name;
+    using Place = Sbh::Place;
+
+    SbhChannels(const Place &place, size_t first, size_t count) : heap(place)
+    {
+        for (size_t lane = first; lane < first + count; lane++)
+            channels.push_back(checked(sbh_channel_open(heap.arena, std::to_string(lane).c_str(),
+                                                        LINK_CAPACITY, SBH_CREATE)));
+    }
+    void send(size_t lane, void *block)
+    {
+        checked(sbh_send(channels[lane], block, -1) == 0);
+    }
+    void *receive()
+    {
+        return checked(sbh_receive(channels[0], -1));
+    }
+
+    Sbh heap;
+    std::vector<sbh_channel *> channels;
+};
+
+struct BoostQueues {
+    static constexpr const char *name = Boost::name;
+    struct Place : BoostQueue::Place {
+        Place() : BoostQueue::Place(sizeof(uint64_t))
+        {
+        }
+    };
+
+    BoostQueues(const Place &place, size_t first, size_t count) : heap(place)
+    {
+        for (size_t lane = first; lane < first + count; lane++)
+            queues.emplace_back(place, lane);
+    }
+    void send(size_t lane, void *block)
+    {
+        queues[lane].send(heap.give(block));
+    }
+    void *receive()
+    {
+        return heap.take(queues[0].receive());
+    }
+
+    Boost heap;
+    std::deque<BoostQueue::End> queues;
+};
+
+template <class Lanes> Sample broadcast(Lanes &lanes, size_t readers)
+{
+    const auto send_to_all = [&](uint64_t word) {
+        void *block = stamp(lanes.heap.allocate_counted(4 * KiB), word);
+        for (size_t reader = 0; reader < readers; reader++) {
+            lanes.heap.retain(block);
+            lanes.send(reader, block);
+        }
+        lanes.heap.release(block);
+    };
+    uint64_t serial = 0;
+    Sample sample = steady([&] { send_to_all(serial++); });
+    send_to_all(LAST_MESSAGE);
     return sample.divide(static_cast<double>(readers));
 }
 
-template <class Heap> Sample fan_out(size_t readers)
+template <class Lanes> void read_all(Lanes &lanes)
 {
-    const typename Heap::Place place{};
-    const Shared<std::array<Ring, 10 * READERS>> rings;
+    for (uint64_t serial = 0;; serial++) {
+        void *block = lanes.receive();
+        const uint64_t word = stamp_of(block);
+        lanes.heap.release(block);
+        if (word == LAST_MESSAGE)
+            return;
+        expect_word(word, serial);
+    }
+}
+
+template <class Lanes> Sample fan_out(size_t readers)
+{
+    const typename Lanes::Place place{};
     const Shared<Sample> sample;
     const Shared<Barrier> barrier;
     barrier->expect(readers + 1);
     run_processes(readers + 1, [&](size_t index) {
-        Heap heap(place);
+        const bool sends = index == readers;
+        Lanes lanes(place, sends ? 0 : index, sends ? readers : 1);
         barrier->wait();
-        if (index == readers)
-            *sample = broadcast(heap, rings->data(), readers);
+        if (sends)
+            *sample = broadcast(lanes, readers);
         else
-            drain(heap, rings->at(index), [](Heap &own, void *block) { own.release(block); });
+            read_all(lanes);
     });
     return *sample;
 }
@@ -63,8 +148,13 @@ template <class Heap> Sample out_of_order(size_t window)
 Rows wide_sharing_rows()
 {
     return {
-        wide_row("fan-out", "Fan-out of 4 KiB to 8 processes; time for a delivery",
-                 each_scaled<Sbh, Boost>(READERS, []<class H>(size_t n) { return fan_out<H>(n); })),
+        wide_row("fan-out",
+                 "Fan-out of 4 KiB to 8 processes through bare rings; time for a delivery",
+                 each_scaled<Rings<Sbh>, Rings<Boost>>(
+                     READERS, []<class L>(size_t n) { return fan_out<L>(n); })),
+        wide_row("fan-out-channels", "The same through channels, or Boost's queues",
+                 each_scaled<SbhChannels, BoostQueues>(
+                     READERS, []<class L>(size_t n) { return fan_out<L>(n); })),
         wide_row(
             "out-of-order", "A consumer holds 1,000 blocks and frees them in random order",
             each_scaled<Sbh, Boost>(1000, []<class H>(size_t n) { return out_of_order<H>(n); })),
