@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/arena.h"
-#include "proto/ring.h"
+#include "client/lib/wait.h"
 
 /* The socket that wakes one watcher of the ring, borrowed from the daemon. */
 struct waker {
@@ -16,8 +16,7 @@ struct sbh_channel {
     sbh_arena *arena;
     int flags;
     struct ring ring;
-    struct spin spins[RING_SIDES];
-    _Atomic uint64_t waited_at; /* the head, when a receive last had to wait */
+    struct habits habits[RING_SIDES];
 
     pthread_mutex_t lock; /* over the wakers, and making the watcher */
     struct waker *wakers;

@@ -1,82 +1,20 @@
-/* Sending and receiving: try, spin briefly, then sleep on the ring's futex. */
+/* Sending and receiving. */
 #include <poll.h>
 
 #include "client/lib/channel.h"
 #include "client/lib/holding.h"
 #include "proto/futex.h"
 
-/* A peer that is stopped between changing the ring and waking us must not hold us up for ever. */
-#define RECHECK SECOND
+/* How often a read-only receiver asks again unprompted, in case a sender stopped before waking it.
+ */
+#define ASK_AGAIN_AFTER (4 * SECOND)
 
-/* Looking at a line takes it from the peer that is writing it. So in a stream, the side that is
- * ahead keeps off for long enough to find a batch when it looks again. */
-#define KEEP_OFF_NS_A_SLOT 16
-#define KEEP_OFF_MAX_NS 3000
-
-struct wait {
-    enum ring_side side;
-    int timeout_ms;
-    int64_t deadline, spin_end; /* 0 until the first failure */
-    uint32_t announced;         /* the futex's value, once the ring has been tried again */
-    bool has_spun, has_slept;
-};
-
-/* A sender that waits has a whole ring queued. A receiver is in a stream if it found more than
- * one block since it last waited; otherwise someone may be waiting for its answer. */
-static int64_t keep_off_ns(sbh_channel *channel, enum ring_side side)
+static struct wait wait_on(sbh_channel *channel, enum ring_side side, int timeout_ms)
 {
-    if (side == RING_RECEIVERS) {
-        uint64_t head = ring_head(&channel->ring);
-        uint64_t before = atomic_load_explicit(&channel->waited_at, memory_order_relaxed);
-        atomic_store_explicit(&channel->waited_at, head, memory_order_relaxed);
-        if (head - before < 2)
-            return 0;
-    }
-    return MIN((int64_t)channel->ring.capacity * KEEP_OFF_NS_A_SLOT, KEEP_OFF_MAX_NS);
-}
-
-static void begin_wait(sbh_channel *channel, struct wait *wait, int64_t now)
-{
-    wait->deadline = wait->timeout_ms < 0 ? INT64_MAX : now + wait->timeout_ms * MILLISECOND;
-    wait->spin_end = now + spin_ns(&channel->spins[wait->side]);
-    for (int64_t until = now + keep_off_ns(channel, wait->side); now < until; now = now_ns())
-        spin_pause();
-}
-
-static void end_wait(sbh_channel *channel, const struct wait *wait)
-{
-    if (wait->deadline && !wait->has_slept)
-        spin_learn(&channel->spins[wait->side], true);
-}
-
-/* Returns 0 when the ring should be tried again, or else an errno. */
-static int wait_a_while(sbh_channel *channel, struct wait *wait)
-{
-    if (!wait->timeout_ms)
-        return EAGAIN;
-    int64_t now = now_ns();
-    if (!wait->deadline) {
-        begin_wait(channel, wait, now);
-        return 0;
-    }
-    if (now >= wait->deadline)
-        return EAGAIN;
-    if (now < wait->spin_end) {
-        spin_pause();
-        return 0;
-    }
-    wait->has_spun = true;
-    if (!wait->announced) {
-        wait->announced = ring_announce_sleep(&channel->ring, wait->side);
-        return 0;
-    }
-    if (!wait->has_slept)
-        spin_learn(&channel->spins[wait->side], false);
-    wait->has_slept = true;
-    uint32_t announced = wait->announced;
-    wait->announced = 0;
-    return futex_wait(&channel->ring.memory->asleep[wait->side], announced,
-                      MIN(wait->deadline - now, RECHECK));
+    return (struct wait){.ring = &channel->ring,
+                         .habits = &channel->habits[side],
+                         .side = side,
+                         .timeout_ms = timeout_ms};
 }
 
 static int fail_waiting(int error, enum ring_side side)
@@ -134,7 +72,7 @@ static int recover_send(sbh_channel *channel, enum ring_result result, struct wa
     if (result == RING_BLOCKED && channel->flags & SBH_DROP_OLDEST) {
         drop_oldest(channel, attachment);
     } else if (result == RING_BLOCKED) {
-        int error = wait_a_while(channel, wait);
+        int error = wait_a_while(wait);
         return error ? fail_waiting(error, RING_SENDERS) : 0;
     }
     return 0;
@@ -144,7 +82,7 @@ __attribute__((noinline)) static int send_slowly(sbh_channel *channel, struct ca
                                                  const void *block, int timeout_ms,
                                                  enum ring_result result)
 {
-    struct wait wait = {.side = RING_SENDERS, .timeout_ms = timeout_ms};
+    struct wait wait = wait_on(channel, RING_SENDERS, timeout_ms);
     struct hold hold;
     do {
         int failed = recover_send(channel, result, &wait);
@@ -157,7 +95,7 @@ __attribute__((noinline)) static int send_slowly(sbh_channel *channel, struct ca
         }
         result = ring_send(&channel->ring, &hold, cache->attachment->actor.id);
     } while (result != RING_DONE);
-    end_wait(channel, &wait);
+    wait_end(&wait);
     return sent(channel);
 }
 
@@ -232,7 +170,7 @@ static void *receive_through_daemon(sbh_channel *channel, int timeout_ms)
         struct pollfd watcher = {.fd = sbh_channel_fd(channel), .events = POLLIN};
         if (watcher.fd < 0)
             return NULL;
-        if (poll(&watcher, 1, (int)(MIN(left, 4 * RECHECK) / MILLISECOND) + 1) < 0 &&
+        if (poll(&watcher, 1, (int)(MIN(left, ASK_AGAIN_AFTER) / MILLISECOND) + 1) < 0 &&
             errno == EINTR)
             return fail_waiting(EINTR, RING_RECEIVERS), NULL;
     }
@@ -241,7 +179,7 @@ static void *receive_through_daemon(sbh_channel *channel, int timeout_ms)
 __attribute__((noinline)) static void *receive_slowly(sbh_channel *channel, int timeout_ms,
                                                       enum ring_result result)
 {
-    struct wait wait = {.side = RING_RECEIVERS, .timeout_ms = timeout_ms};
+    struct wait wait = wait_on(channel, RING_RECEIVERS, timeout_ms);
     struct attachment *attachment = channel->attachment;
     struct hold hold;
     while (result != RING_DONE) {
@@ -251,7 +189,7 @@ __attribute__((noinline)) static void *receive_slowly(sbh_channel *channel, int 
         bool has_ended = channel_side_has_left(channel, RING_SENDERS);
         if (is_destroyed(attachment))
             return fail_destroyed(channel->arena), NULL;
-        int error = result == RING_BLOCKED && !has_ended ? wait_a_while(channel, &wait) : 0;
+        int error = result == RING_BLOCKED && !has_ended ? wait_a_while(&wait) : 0;
         if (error == EAGAIN && channel->watcher.inode)
             channel_rearm_watcher(channel);
         if (error)
@@ -260,7 +198,7 @@ __attribute__((noinline)) static void *receive_slowly(sbh_channel *channel, int 
         if (result == RING_BLOCKED && has_ended)
             return fail_ended(channel), NULL;
     }
-    end_wait(channel, &wait);
+    wait_end(&wait);
     return received(attachment, &hold);
 }
 
