@@ -63,8 +63,7 @@ static void after_fork_in_child(void)
     after_fork();
     int saved_errno = errno;
     sbh_arena *arena;
-    LIST_FOREACH(arena, &open_arenas, in_process)
-    {
+    LIST_FOREACH (arena, &open_arenas, in_process) {
         /* Otherwise the parent's death would not show as a hang-up while we live. */
         connection_close(&arena->newest->connection);
         annotate_forget_all(arena);
@@ -83,8 +82,8 @@ __attribute__((destructor)) static void report_at_exit(void)
     if (pthread_mutex_trylock(&process_lock) != 0)
         return;
     sbh_arena *arena;
-    LIST_FOREACH(arena, &open_arenas, in_process)
-    debug_report(arena);
+    LIST_FOREACH (arena, &open_arenas, in_process)
+        debug_report(arena);
     pthread_mutex_unlock(&process_lock);
 }
 

@@ -1,51 +1,14 @@
 /* Thread caches: private stacks of free blocks, one for each size class.
  *
  * They are only hints. The daemon may revoke a listed block at any time, so a block is ours only
- * once we have swapped the exact word that a free block there would have. An entry carries its
- * window's mark, whose generation says whether the page is still there to look at. */
+ * once we have swapped the exact word that a free block there would have. */
 #pragma once
 
 #include "client/lib/arena.h"
 #include "client/lib/classes.h"
+#include "client/lib/entries.h"
 #include "client/lib/prefault.h"
 #include "proto/claim.h"
-
-#define ENTRY_MARK_BITS 16
-
-ALWAYS_INLINE uint64_t entry_for(uint64_t block, uint16_t mark)
-{
-    return block << ENTRY_MARK_BITS | mark_with_heat(mark, HEAT_HOT);
-}
-
-ALWAYS_INLINE uint64_t entry_block(uint64_t entry)
-{
-    return entry >> ENTRY_MARK_BITS;
-}
-
-/* Its page is still there, and its window needs no marking. */
-ALWAYS_INLINE bool entry_is_hot(const struct view *view, uint64_t entry)
-{
-    return mark_load(view, entry_block(entry)) == (uint16_t)entry;
-}
-
-static inline bool entry_is_current(const struct view *view, uint64_t entry)
-{
-    return entry == entry_for(entry_block(entry), mark_load(view, entry_block(entry)));
-}
-
-/* A queue or a stack of entries, which grows. */
-struct entries {
-    uint64_t *items;
-    size_t first, end, capacity;
-};
-
-static inline size_t entries_count(const struct entries *entries)
-{
-    return entries->end - entries->first;
-}
-
-/* Makes room for `count` more at the end. */
-bool entries_reserve(struct entries *entries, size_t count);
 
 /* A stack. All NULL until it is first used. */
 struct bin {
@@ -167,7 +130,8 @@ void make_common(const struct cache *cache, struct size_class class, const uint6
 /* Makes room in a full bin, by growing it or passing older blocks on to the other threads. */
 void bin_make_room(struct cache *cache, struct size_class class, struct bin *bin);
 
-ALWAYS_INLINE void bin_push(struct cache *cache, struct size_class class, struct bin *bin, uint64_t entry)
+ALWAYS_INLINE void bin_push(struct cache *cache, struct size_class class, struct bin *bin,
+                            uint64_t entry)
 {
     if (unlikely(bin->top == bin->end))
         bin_make_room(cache, class, bin);
@@ -176,21 +140,6 @@ ALWAYS_INLINE void bin_push(struct cache *cache, struct size_class class, struct
 
 /* Lists a free block. */
 void cache_push(struct cache *cache, struct size_class class, uint64_t entry);
-
-struct allocation {
-    uint64_t size;
-    uint64_t capacity; /* of a large block; 0 for a small one */
-    struct size_class class;
-    bool only_cached;  /* do not ask the daemon */
-    bool may_prefault; /* its user is to fill it, or else leave it sparse */
-    bool is_zeroed;    /* set if the block is fresh from the OS */
-};
-
-/* `alignment` is 0 or a power of two; `room`, if more than `size`, is what to leave for growth. */
-struct allocation allocation_for(uint64_t size, uint64_t room, uint64_t alignment);
-
-/* Returns a block that the attachment holds alone; or 0, having failed. */
-uint64_t cache_allocate(struct cache *cache, struct allocation *allocation);
 
 /* Frees a block by swapping its exact cookie. This is the attachment's actor.free. */
 bool free_part(struct actor *actor, uint64_t block, uint64_t cookie);

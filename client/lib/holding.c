@@ -3,6 +3,7 @@
 #include "client/lib/debug.h"
 #include "client/lib/misuse.h"
 #include "client/lib/pins.h"
+#include "client/lib/supply.h"
 
 uint64_t block_of_pointer(const sbh_arena *arena, const void *pointer, struct block_info *info)
 {

@@ -1,7 +1,7 @@
 /* Asking the daemon for blocks. */
 #pragma once
 
-#include "client/lib/cache.h"
+#include "client/lib/supply.h"
 
 /* Leases a batch, keeps one block for the allocation, and lists the rest. 0 on failure. */
 uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation);

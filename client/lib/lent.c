@@ -21,8 +21,7 @@ ALWAYS_INLINE enum whereabouts recall(struct cache *cache, struct size_class cla
     uint64_t shape = shape_of(class_size_field(class), actor->id);
     /* The swap makes sure that a block which is listed twice comes back once. */
     if (cookie == seal(view, at, fields_of(shape, STATE_FREE, FREE_RETURNED)))
-        return word_swap(view, at, cookie,
-                         seal_place(view, at) + free_seal(cache, class.index))
+        return word_swap(view, at, cookie, seal_place(view, at) + free_seal(cache, class.index))
                    ? BACK
                    : FORGOTTEN;
     enum state state = cookie_state(cookie);

@@ -19,6 +19,7 @@
 
 static void populate(const struct view *view, uint64_t start, uint64_t end)
 {
+    start = round_down(start, (uint64_t)getpagesize());
     if (end - start >= WORTH_A_CALL)
         madvise(view_at(view, start), end - start, MADV_POPULATE_WRITE);
 }
@@ -30,6 +31,8 @@ static bool collapse(const struct view *view, uint64_t start)
 {
     static _Atomic int64_t time_lost;
     static _Atomic uint32_t passed_over;
+    if (getpagesize() != PAGE_BYTES)
+        return false; /* the kernel's huge pages are larger too */
     if (time_lost >= LOSS_ALLOWED && ++passed_over % PASSED_OVER_BETWEEN_TRIES != 0)
         return false;
     int64_t began = now_ns();

@@ -75,7 +75,7 @@ static void *shrink_large(struct attachment *attachment, const struct hold *hold
         wish.size < room.capacity / 2 || large_capacity(wish.size) + HUGE_MIN <= room.capacity;
     if (!is_worth_returning || wish.size >= old_size)
         return set_size(attachment, hold, wish.size);
-    void *shrunk = room.capacity < HUGE_MIN
+    void *shrunk = room.capacity <= CHEAP_COPY
                        ? move(attachment->arena, view_at(view, hold->block), old_size, wish)
                        : NULL;
     if (shrunk)

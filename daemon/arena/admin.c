@@ -42,9 +42,9 @@ enum outcome admin_find(const struct credentials *who, const struct wire_message
 static void examine_those_who_hung_up(struct arena *arena)
 {
     struct attachment *attachment;
-    LIST_FOREACH(attachment, &arena->attachments, in_arena)
-    if (!attachment->session)
-        attachment_examine(attachment);
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        if (!attachment->session)
+            attachment_examine(attachment);
 }
 
 enum outcome admin_settle(struct arena *arena, uint32_t work, uint64_t *ticket)
@@ -114,9 +114,9 @@ static enum outcome find_settled(const struct wire_arena_name *name, uint64_t *t
     if (!*found || (*found)->books->settings.lifetime == WIRE_UNTIL_DESTROYED)
         return DONE;
     const struct attachment *attachment;
-    LIST_FOREACH(attachment, &(*found)->attachments, in_arena)
-    if (attachment->session)
-        return DONE;
+    LIST_FOREACH (attachment, &(*found)->attachments, in_arena)
+        if (attachment->session)
+            return DONE;
     return admin_settle(*found, 0, ticket);
 }
 
@@ -209,8 +209,8 @@ void admin_announce_destruction(struct arena *arena)
 {
     const struct view *view = arena_view(arena);
     struct attachment *attachment;
-    LIST_FOREACH(attachment, &arena->attachments, in_arena)
-    atomic_store(&attachment->token->destroyed, true);
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        atomic_store(&attachment->token->destroyed, true);
     /* With every mark stale and warm, no fast path gets by without looking at the token. */
     uint64_t top = heap_usage(arena->heap).top;
     for (uint64_t window = view->start >> WINDOW_SHIFT; window << WINDOW_SHIFT < top; window++) {

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "daemon/arena/channel.h"
-#include "daemon/arena/lease.h"
 #include "daemon/arena/obituary.h"
+#include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/sweep.h"
@@ -149,7 +149,7 @@ uint32_t arena_client_count(const struct arena *arena)
 {
     uint32_t count = 0;
     const struct attachment *attachment;
-    LIST_FOREACH(attachment, &arena->attachments, in_arena)
-    count += attachment_lives(attachment);
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        count += attachment_lives(attachment);
     return count;
 }

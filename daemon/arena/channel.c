@@ -4,10 +4,10 @@
 #include <sbh.h>
 
 #include "daemon/arena/claim.h"
-#include "daemon/arena/lease.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/release.h"
 #include "daemon/arena/revoke.h"
+#include "daemon/arena/room.h"
 #include "daemon/arena/watcher.h"
 #include "proto/cookie.h"
 

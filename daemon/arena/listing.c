@@ -45,8 +45,8 @@ void list_arena(struct page *page, const struct arena *arena)
     memcpy(record->tier_capacity, usage.capacity, sizeof usage.capacity);
     record->misuses = books->misuses;
     const struct attachment *attachment;
-    LIST_FOREACH(attachment, &arena->attachments, in_arena)
-    record->misuses += attachment_lives(attachment) ? attachment->token->misuses : 0;
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        record->misuses += attachment_lives(attachment) ? attachment->token->misuses : 0;
 }
 
 void list_classes(struct page *page, struct arena *arena)

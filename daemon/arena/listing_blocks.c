@@ -1,8 +1,8 @@
 /* The listing of blocks: a record for each kind of hold that one has. */
 #include "daemon/arena/inspect.h"
-#include "daemon/arena/lease.h"
 #include "daemon/arena/listing.h"
 #include "daemon/arena/object.h"
+#include "daemon/arena/pending.h"
 
 #define BLOCKS_A_PAGE 1024
 #define HOLD_RECORDS_MAX 256 /* for one block; the last stands for all the rest */

@@ -1,8 +1,8 @@
 #include "daemon/arena/name.h"
 
-#include "daemon/arena/lease.h"
 #include "daemon/arena/pin.h"
 #include "daemon/arena/revoke.h"
+#include "daemon/arena/room.h"
 #include "daemon/arena/sweep.h"
 #include "proto/futex.h"
 

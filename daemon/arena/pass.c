@@ -1,8 +1,8 @@
 #include "daemon/arena/pass.h"
 
 #include "daemon/arena/channel.h"
-#include "daemon/arena/lease.h"
 #include "daemon/arena/obituary.h"
+#include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
 #include "daemon/arena/release.h"
 #include "daemon/arena/revoke.h"
@@ -163,9 +163,9 @@ static bool anything_stirs(const struct arena *arena)
         if (mark_heat(atomic_load(mark_of_window(arena_view(arena), window))) != HEAT_COLD)
             return true;
     const struct attachment *attachment;
-    LIST_FOREACH(attachment, &arena->attachments, in_arena)
-    if (pins_are_waiting(attachment))
-        return true;
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        if (pins_are_waiting(attachment))
+            return true;
     return false;
 }
 

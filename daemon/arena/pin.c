@@ -75,8 +75,8 @@ bool arena_collect_pins(struct arena *arena)
 {
     bool any = false;
     struct attachment *attachment;
-    LIST_FOREACH(attachment, &arena->attachments, in_arena)
-    any |= pins_collect(attachment);
+    LIST_FOREACH (attachment, &arena->attachments, in_arena)
+        any |= pins_collect(attachment);
     return any;
 }
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "daemon/arena/lease.h"
+#include "daemon/arena/pending.h"
 #include "daemon/arena/sweep.h"
 #include "proto/mark.h"
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "daemon/arena/inspect.h"
-#include "daemon/arena/lease.h"
 #include "daemon/arena/obituary.h"
 #include "daemon/arena/object.h"
+#include "daemon/arena/pending.h"
 #include "daemon/arena/revoke.h"
 #include "daemon/arena/sweep.h"
 

@@ -221,7 +221,7 @@ bool exchanges_are_waiting(void)
 void exchanges_reassure(void)
 {
     const struct session *session;
-    LIST_FOREACH(session, &parked, in_parked)
-    if (!session_has_unread(session))
-        wire_send(session->fd, &(struct wire_packet){.message.op = WIRE_BUSY});
+    LIST_FOREACH (session, &parked, in_parked)
+        if (!session_has_unread(session))
+            wire_send(session->fd, &(struct wire_packet){.message.op = WIRE_BUSY});
 }

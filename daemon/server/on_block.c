@@ -2,6 +2,7 @@
 #include <sbh.h>
 
 #include "daemon/arena/lease.h"
+#include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
 #include "daemon/arena/release.h"
 #include "daemon/server/handlers.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/arena/claim.h"
-#include "daemon/arena/lease.h"
+#include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
 #include "daemon/arena/sweep.h"
 #include "daemon/server/handlers.h"
