@@ -124,8 +124,6 @@ template <class Heap> Sample alternating_arenas(size_t count)
 Rows wide_allocation_rows()
 {
     return {
-        wide_row("wide-churn", "Churn: 10,000 slots, 16 to 1016 B",
-                 each_scaled<Sbh, Boost>(10'000, []<class H>(size_t n) { return churn<H>(n); })),
         wide_row("long-tail", "Churn: 500 slots, long-tailed sizes from 1 B to 1 GiB",
                  each_scaled<Sbh, Boost>(
                      500, []<class H>(size_t n) { return churn<H, LongTailed>(n); })),
