@@ -18,9 +18,12 @@ static bool bin_resize(struct bin *bin, size_t entries)
 {
     size_t used = (size_t)(bin->top - bin->base);
     uint64_t *base = realloc(bin->base, entries * sizeof *base);
-    if (base)
-        *bin = (struct bin){base + used, base, base + entries, bin->shelf};
-    return base;
+    if (!base)
+        return false;
+    bin->base = base;
+    bin->top = base + used;
+    bin->end = base + entries;
+    return true;
 }
 
 /* A block that goes through a depot costs two more claims, one of them a swap. */
