@@ -37,7 +37,7 @@ struct sweep_state {
     bool awake;      /* ticking; if not, the doorbell is armed */
     bool releasing;  /* free pages, between passes */
     int64_t cool_at; /* the next tick */
-    uint64_t unmap_cursor;
+    uint64_t release_cursor, unmap_cursor;
     struct amount stranded[STRANDED_KINDS]; /* from the last pass that counted */
 };
 

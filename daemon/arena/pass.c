@@ -205,6 +205,7 @@ static void end_pass(struct arena *arena)
 
     if (work & SWEEP_COOL) {
         sweep->releasing = true;
+        sweep->release_cursor = 0;
         sweep->cool_at = now_ns() + SWEEP_TICK;
         if (!pass->saw_heat)
             fall_asleep(arena);

@@ -56,15 +56,16 @@ void leases_poll(struct arena *arena)
     }
 }
 
-bool lease_may_commit(const struct arena *arena, uint64_t offset, uint64_t size)
+uint64_t lease_first_huge_page(const struct arena *arena, struct heap_range range)
 {
+    uint64_t first = 0;
     const struct attachment *attachment;
     LIST_FOREACH (attachment, &arena->leasing, in_leasing) {
         uint64_t page = attachment->books->lease.huge_page;
-        if (page && page < offset + size && offset < page + HUGE_PAGE_BYTES)
-            return true;
+        if (page && page < range.offset + range.size && range.offset < page + HUGE_PAGE_BYTES)
+            first = first ? MIN(first, page) : page;
     }
-    return false;
+    return first;
 }
 
 /* Removes from a sorted list the blocks in [first, last]. */

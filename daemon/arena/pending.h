@@ -18,8 +18,8 @@ void lease_conclude(struct attachment *attachment);
 /* Concludes those of an arena that were written. Commits. */
 void leases_poll(struct arena *arena);
 
-/* Whether a client that has yet to write its lease may commit some of a range, free or not. */
-bool lease_may_commit(const struct arena *arena, uint64_t offset, uint64_t size);
+/* The lowest huge page in a range that a client with a lease to write may still commit, or 0. */
+uint64_t lease_first_huge_page(const struct arena *arena, struct heap_range range);
 
 /* Removes from a sorted list those that are in a pending lease. Returns how many are left. */
 size_t cut_out_pending(const struct arena *arena, struct heap_block *blocks, size_t count);

@@ -87,15 +87,30 @@ static void start_punching(struct arena *arena)
     chore_start(&arena->chore, punch_pages, finish_punching, arena);
 }
 
+/* Ends the plan before a pending lease's huge page, if it meets one, and moves *from past that. */
+static bool stop_at_pending_page(struct arena *arena, uint64_t *from)
+{
+    struct heap_plan *plan = &arena->punching;
+    for (size_t i = 0; i < plan->count; i++) {
+        struct heap_range *range = &plan->ranges[i];
+        uint64_t page = lease_first_huge_page(arena, *range);
+        if (!page)
+            continue;
+        range->size = page - MIN(page, range->offset);
+        plan->count = i + (range->size > 0);
+        *from = page + HUGE_PAGE_BYTES;
+        return true;
+    }
+    return false;
+}
+
 bool release_some(struct arena *arena, uint64_t *from, bool all)
 {
-    heap_plan_release(arena->heap, from, PUNCH_SLICE, all, &arena->punching);
-    journal_commit();
-    for (size_t i = 0; i < arena->punching.count; i++) {
-        struct heap_range *range = &arena->punching.ranges[i];
-        if (lease_may_commit(arena, range->offset, range->size))
-            range->size = 0;
-    }
+    leases_poll(arena);
+    do {
+        heap_plan_release(arena->heap, from, PUNCH_SLICE, all, &arena->punching);
+        journal_commit();
+    } while (stop_at_pending_page(arena, from) && !arena->punching.count);
     if (arena->punching.count) {
         start_punching(arena);
         return true;

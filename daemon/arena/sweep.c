@@ -102,7 +102,7 @@ static bool work_on(struct arena *arena)
     else if (sweep->pass.work || sweep->wanted)
         return pass_continue(arena, now_ns() + SLICE);
     else if (sweep->releasing && !release_is_under_way(arena))
-        sweep->releasing = release_some(arena, &(uint64_t){0}, false);
+        sweep->releasing = release_some(arena, &sweep->release_cursor, false);
     else
         unmap_some(arena);
     return false;
