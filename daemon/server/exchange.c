@@ -220,8 +220,13 @@ bool exchanges_are_waiting(void)
 
 void exchanges_reassure(void)
 {
-    const struct session *session;
-    LIST_FOREACH (session, &parked, in_parked)
-        if (!session_has_unread(session))
-            wire_send(session->fd, &(struct wire_packet){.message.op = WIRE_BUSY});
+    for (struct session *session = LIST_FIRST(&parked), *next; session; session = next) {
+        next = LIST_NEXT(session, in_parked);
+        if (session_has_unread(session))
+            continue;
+        /* The loop does not watch one that waits, so this is where its end shows. */
+        int error = wire_send(session->fd, &(struct wire_packet){.message.op = WIRE_BUSY});
+        if (error == EPIPE || error == ECONNRESET)
+            session_hang_up(session);
+    }
 }
