@@ -1,17 +1,18 @@
 #include "daemon/chore.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "daemon/log.h"
-#include "proto/futex.h"
 #include "proto/geometry.h"
 
 #define STACK_BYTES (256 * KIB)
-#define STEP_ALLOWANCE (20 * MILLISECOND)
-#define LATENESS_MAX SECOND
+#define LATENESS_MAX 4
 
 bool chores_work_in_place;
 
@@ -46,8 +47,10 @@ bool chores_are_running(void)
 static void *run(void *context)
 {
     struct chore *chore = context;
+    ssize_t size = readlink("/proc/thread-self", chore->thread, sizeof chore->thread - 1);
+    chore->thread[MAX(size, 0)] = '\0';
+    chore->has_begun = true;
     chore->work(chore->context);
-    chore_note_step(chore);
     /* Hands the chore back to chores_finish, which may free it. */
     chore->has_worked = true;
     eventfd_write(bell, 1);
@@ -82,24 +85,42 @@ void chore_start(struct chore *chore, chore_callback *work, chore_callback *fini
     chore->finish = finish;
     chore->context = context;
     chore->is_running = true;
-    chore->has_worked = false;
-    chore->step_began = now_ns();
+    chore->has_begun = chore->has_worked = false;
     LIST_INSERT_HEAD(&running, chore, in_running);
     if (chores_work_in_place || !start_thread(chore))
         run(chore);
 }
 
-void chore_note_step(struct chore *chore)
+/* Time alone cannot tell: a daemon that is paused or short of CPU must not give up on its pages. */
+static bool is_blocked(const struct chore *chore)
 {
-    int64_t now = now_ns();
-    int64_t took = now - atomic_exchange(&chore->step_began, now);
-    chore->lateness += MAX(took - STEP_ALLOWANCE, INT64_C(0));
+    if (!chore->has_begun)
+        return false;
+    char text[64];
+    (void)snprintf(text, sizeof text, "/proc/%s/stat", chore->thread);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return !chore->has_worked;
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[MAX(size, 0)] = '\0';
+    return strstr(text, ") D ");
+}
+
+void chores_tick(void)
+{
+    struct chore *chore;
+    LIST_FOREACH (chore, &running, in_running) {
+        if (is_blocked(chore))
+            chore->lateness += chore->lateness < LATENESS_MAX;
+        else
+            chore->lateness -= chore->lateness > 0;
+    }
 }
 
 bool chore_is_on_time(const struct chore *chore)
 {
-    return chore->is_running &&
-           (chore->has_worked || chore->lateness + now_ns() - chore->step_began < LATENESS_MAX);
+    return chore->is_running && (chore->has_worked || chore->lateness < LATENESS_MAX);
 }
 
 void chore_forgive(struct chore *chore)

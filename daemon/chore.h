@@ -17,9 +17,9 @@ struct chore {
     chore_callback *finish; /* afterwards, in the loop */
     void *context;
     bool is_running; /* until just before `finish` */
-    _Atomic bool has_worked;
-    _Atomic int64_t step_began;
-    _Atomic int64_t lateness; /* of all its steps, since chore_forgive */
+    _Atomic bool has_begun, has_worked;
+    char thread[32];   /* its folder in /proc, once it has begun */
+    uint32_t lateness; /* the ticks that found it blocked, less those that did not */
     LIST_ENTRY(chore) in_running;
 };
 
@@ -34,10 +34,10 @@ bool chores_are_running(void);
 /* Cannot fail: if the kernel has no thread to give, the caller does the work. */
 void chore_start(struct chore *chore, chore_callback *work, chore_callback *finish, void *context);
 
-/* For `work`, between steps of about a millisecond. */
-void chore_note_step(struct chore *chore);
+/* Call four times a second while anything waits for a chore. */
+void chores_tick(void);
 
-/* Whether it is running, and worth waiting for: its steps are not a second late in all. */
+/* Whether it is running, and worth waiting for: it has not been blocked for about a second. */
 bool chore_is_on_time(const struct chore *chore);
 
 /* Forgets the lateness of one that is not running. */

@@ -110,6 +110,8 @@ static void take_from_class(struct cache *cache, struct size_class class, struct
         make_common(cache, class, --bin->top, 1);
         out[count++] = *bin->top;
     }
+    if (bin->shelf)
+        bin_fit(cache, class, bin, 0);
     for (size_t i = 0; i < count; i++)
         out[i] = entry_block(out[i]);
     depot->was_given_back |= count > 0;

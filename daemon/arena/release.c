@@ -49,11 +49,9 @@ static void punch_pages(void *context)
     struct arena *arena = context;
     for (size_t i = 0; i < arena->punching.count; i++) {
         struct heap_range range = arena->punching.ranges[i];
-        for (uint64_t done = 0; done < range.size; done += 2 * PUNCH_SLICE) {
+        for (uint64_t done = 0; done < range.size; done += 2 * PUNCH_SLICE)
             segment_punch(&arena->memory, range.offset + done,
                           MIN(range.size - done, 2 * PUNCH_SLICE));
-            chore_note_step(&arena->chore);
-        }
     }
 }
 
@@ -139,7 +137,7 @@ static void empty_segments(void *context)
     const struct segment *segments[] = {&arena->store.segment, &arena->memory};
     for (size_t i = 0; i < COUNT_OF(segments); i++)
         for (uint64_t cursor = 0; segment_empty_some(segments[i], &cursor);)
-            chore_note_step(&arena->chore);
+            continue;
     /* Only a client's own calls on the file leave anything for this, so it may well be late. */
     segment_empty_thoroughly(&arena->memory);
 }

@@ -40,6 +40,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what, (void)context;
     if (unusable.error)
         return;
+    chores_tick();
     sweep_tick();
     watchers_tick();
     sessions_reap();

@@ -56,7 +56,12 @@ TEST(sparse_blocks_among_fast_growth_stay_sparse)
     sbh_close(arena);
 }
 
-TEST(a_huge_page_that_a_slow_client_commits_late_is_not_lost)
+CHILD(use_and_leave)
+{
+    free(fill(open_arena(), 32 * MIB, 64 * KIB));
+}
+
+TEST(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost)
 {
     int fd = raw_connect();
     struct wire_message message = raw_message(WIRE_OPEN, WIRE_CALLER, ARENA);
@@ -76,6 +81,11 @@ TEST(a_huge_page_that_a_slow_client_commits_late_is_not_lost)
 
     SBHCTL_OK("trim");
     uint64_t before = kernel_bytes();
+    child_run(use_and_leave, NULL);
+    EVENTUALLY_WITHIN(5000, kernel_bytes() < before + HUGE_PAGE_BYTES + MIB);
+    uint64_t wakeups = process_wakeups(service_pid(&service));
+    sleep_ms(1200);
+    assert_in_range(process_wakeups(service_pid(&service)) - wakeups, 0, 20); /* its ticks */
     static const char zeros[HUGE_PAGE_BYTES];
     assert_int_equal(pwrite(opened.fds[WIRE_FD_ARENA], zeros, sizeof zeros, (off_t)page),
                      sizeof zeros);
@@ -116,7 +126,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(pages_committed_ahead_of_growth_are_counted_and_go_back),
         WITH_DAEMON(sparse_blocks_among_fast_growth_stay_sparse),
-        WITH_DAEMON(a_huge_page_that_a_slow_client_commits_late_is_not_lost),
+        WITH_DAEMON(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost),
         WITH_DAEMON(what_one_size_has_freed_serves_the_next_at_once),
         WITH_DAEMON(giant_blocks_that_crowded_an_arena_stop_being_kept),
     };

@@ -213,6 +213,38 @@ TEST(the_least_limit_has_room_for_a_block)
     sbh_close(arena);
 }
 
+CHILD(throttle_daemon)
+{
+    parent_send(0);
+    for (int turn = 0; turn < 25; turn++) {
+        kill(service_pid(&service), SIGSTOP);
+        sleep_ms(turn == 8 ? 1100 : 95);
+        kill(service_pid(&service), SIGCONT);
+        sleep_ms(1);
+    }
+}
+
+/* The free pages lie between live blocks of another arena, so they must go back to the OS. */
+TEST(a_daemon_that_is_paused_while_it_makes_room_gives_no_enomem)
+{
+    sbh_arena *other = MUST(sbh_open("other", SBH_CREATE, NULL));
+    sbh_arena *arena = open_arena();
+    void *blocks[55];
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        blocks[i] = memset(MUST(sbh_malloc(other, 4 * MIB)), 1, 4 * MIB);
+        MUST(sbh_malloc(other, 4 * MIB));
+    }
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        free_block(other, blocks[i]);
+    struct child throttle = child_start(throttle_daemon, NULL);
+    child_receive(throttle);
+    void *block = sbh_malloc(arena, 280 * MIB);
+    child_finish(throttle);
+    assert_non_null(block);
+    sbh_close(other);
+    sbh_close(arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +263,8 @@ int main(void)
         WITH_DAEMON(user_limit_is_half_the_ram_by_default),
         WITH_OPTIONS(total_limit_is_three_quarters_of_the_ram_by_default,
                      .config = "[daemon]\nuser_limit = 100%\n"),
+        WITH_OPTIONS(a_daemon_that_is_paused_while_it_makes_room_gives_no_enomem,
+                     .config = "[daemon]\nuser_limit=512M"),
     };
     return RUN_TESTS(tests);
 }

@@ -104,7 +104,8 @@ CHILD(leave_free_pages)
 
 static struct child lock_arena_with_free_pages(void)
 {
-    SBHCTL_OK("create", LOCKED);
+    if (!arena_is_listed(LOCKED))
+        SBHCTL_OK("create", LOCKED);
     int file = arena_file();
     struct child holder = take_lock(file);
     close(file);
@@ -166,6 +167,32 @@ TEST(a_locked_arena_costs_no_cpu_and_can_be_destroyed)
     assert_others_are_served();
     give_up_lock(holder);
     EVENTUALLY(kernel_bytes() < 2 * MIB);
+}
+
+CHILD(open_then_allocate)
+{
+    sbh_arena *arena = MUST(sbh_open(LOCKED, 0, NULL));
+    open_channel(arena, "work", 8, SBH_SEND);
+    parent_send(0);
+    sbh_malloc(arena, MIB);
+    FAIL("the lease did not wait");
+}
+
+TEST(a_death_is_noticed_while_its_request_waits)
+{
+    skip_without_userfaultfd();
+    SBHCTL_OK("create", LOCKED);
+    sbh_arena *arena = MUST(sbh_open(LOCKED, 0, NULL));
+    sbh_channel *channel = open_channel(arena, "work", 8, SBH_RECEIVE | SBH_EOF);
+    struct child holder = lock_arena_with_free_pages();
+    struct child sender = child_start(open_then_allocate, NULL);
+    child_receive(sender);
+    EVENTUALLY(process_is_asleep(sender.pid));
+    sleep_ms(300);
+    child_kill(sender);
+    assert_fails(sbh_receive(channel, DEADLINE_MS), ECONNABORTED);
+    give_up_lock(holder);
+    sbh_close(arena);
 }
 
 TEST(pages_that_a_killed_daemon_had_yet_to_punch_are_not_taken_for_zeros)
@@ -306,6 +333,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_OPTIONS(a_locked_arena_holds_up_only_its_own_allocations, .config = CONFIG),
         WITH_OPTIONS(a_locked_arena_costs_no_cpu_and_can_be_destroyed, .config = CONFIG),
+        WITH_DAEMON(a_death_is_noticed_while_its_request_waits),
         WITH_SUPERVISOR(pages_that_a_killed_daemon_had_yet_to_punch_are_not_taken_for_zeros),
         WITH_DAEMON(a_large_ring_in_used_pages_starts_empty),
         WITH_DAEMON(a_locked_token_holds_up_nobody),
