@@ -82,7 +82,7 @@ __attribute__((noinline)) static void *allocate_common(struct cache *cache, size
 ALWAYS_INLINE void *allocate_small(struct cache *cache, size_t size)
 {
     uint64_t index = small_class(size);
-    uint64_t block;
+    uint64_t block = 0;
     if (unlikely(!pop(cache, &cache->bins[index], &block)))
         return allocate_on_miss(cache, size, 0);
     void *pointer = view_at(&cache->view, block);
@@ -95,7 +95,7 @@ __attribute__((noinline)) static void *allocate_large(struct cache *cache, size_
 {
     const struct view *view = &cache->view;
     uint64_t held = held_seal(cache, SIZE_LARGE);
-    uint64_t block;
+    uint64_t block = 0;
     if (likely(size <= ARENA_LIMIT_MAX &&
                pop(cache, &cache->bins[large_class(large_capacity(size))], &block) &&
                (claim_freed_here(cache, block, free_seal(cache, SMALL_CLASSES), held) ||

@@ -1,6 +1,5 @@
 #include "client/lib/annotate.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 #if __has_include(<valgrind/memcheck.h>)
@@ -23,13 +22,14 @@ WEAK void __lsan_unregister_root_region(const void *start, size_t size);
 
 /* A block about which the tools have been told something. */
 struct note {
+    struct range range;
     char *block, *end; /* of its capacity */
     char *pointer;     /* the user's; NULL once it is freed */
 };
 
 /* Under process_lock. */
 struct annotations {
-    void *held, *freed;
+    struct ranges held, freed;
     uint64_t revocations; /* the header's, as of which the freed blocks are known to be there */
     uint64_t top;
 };
@@ -56,14 +56,6 @@ void annotate_mute(bool muted)
         VALGRIND(ENABLE_ERROR_REPORTING);
 }
 
-/* Notes never overlap, so one that overlaps the key is equal to it. */
-static int by_place(const void *left, const void *right)
-{
-    const struct note *a = left;
-    const struct note *b = right;
-    return (a->block >= b->end) - (a->end <= b->block);
-}
-
 /* The eight bytes on each side of a block are never any block's payload. */
 static void lift(void *noted)
 {
@@ -77,29 +69,25 @@ static void lift(void *noted)
     free(note);
 }
 
-static struct note *find(void *const *tree, char *start, char *end)
+static void lift_within(struct ranges *notes, const char *start, const char *end)
 {
-    struct note **found = tfind(&(struct note){start, end, NULL}, tree, by_place);
-    return found ? *found : NULL;
+    ranges_clear(notes, (uintptr_t)start, (uintptr_t)end, lift);
 }
 
-static void lift_within(void **tree, char *start, char *end)
+static void lift_all(struct ranges *notes)
 {
-    for (struct note *note; (note = find(tree, start, end));) {
-        tdelete(note, tree, by_place);
-        lift(note);
-    }
+    ranges_clear(notes, 0, UINTPTR_MAX, lift);
 }
 
-static bool keep(void **tree, struct note note)
+static bool keep(struct ranges *notes, struct note note)
 {
     struct note *copy = malloc(sizeof *copy);
-    if (copy)
+    if (copy) {
         *copy = note;
-    if (copy && tsearch(copy, tree, by_place))
-        return true;
-    free(copy);
-    return false;
+        copy->range = (struct range){.start = (uintptr_t)note.block, .end = (uintptr_t)note.end};
+        ranges_add(notes, &copy->range);
+    }
+    return copy;
 }
 
 /* Takes the lock, and catches up with what the daemon has done. */
@@ -110,8 +98,7 @@ static struct annotations *begin(const sbh_arena *arena)
     const struct arena_header *header = view_header(&arena->view);
     uint64_t revocations = header->revocations;
     if (revocations != annotations->revocations) {
-        tdestroy(annotations->freed, lift);
-        annotations->freed = NULL;
+        lift_all(&annotations->freed);
         annotations->revocations = revocations;
     }
     uint64_t top = header->top;
@@ -133,7 +120,8 @@ static struct note note_for(const sbh_arena *arena, uint64_t block, const struct
     uint64_t capacity =
         size == SIZE_LARGE ? room_load(&arena->view, block).capacity : small_capacity(size);
     char *start = view_at(&arena->view, block);
-    return (struct note){start, start + MAX(capacity, COOKIE_BYTES), start + info->lead};
+    return (struct note){
+        .block = start, .end = start + MAX(capacity, COOKIE_BYTES), .pointer = start + info->lead};
 }
 
 void annotate_open(sbh_arena *arena)
@@ -158,9 +146,8 @@ void annotate_forget_all(sbh_arena *arena)
     if (!arena->is_annotated)
         return;
     struct annotations *annotations = begin(arena);
-    tdestroy(annotations->held, lift);
-    tdestroy(annotations->freed, lift);
-    annotations->held = annotations->freed = NULL;
+    lift_all(&annotations->held);
+    lift_all(&annotations->freed);
     finish();
 }
 
@@ -223,7 +210,8 @@ void annotate_reach(const sbh_arena *arena, uint64_t offset)
     LIBRARY_SCOPE(arena);
     struct annotations *annotations = begin(arena);
     char *place = view_at(&arena->view, offset);
-    const struct note *note = find(&annotations->freed, place, place + 1);
+    const struct note *note =
+        ranges_find(&annotations->freed, (uintptr_t)place, (uintptr_t)place + 1);
     if (note && cookie_state(word_load(&arena->view, cookie_at(offset_in(arena, note->block)))) !=
                     STATE_FREE)
         lift_within(&annotations->freed, place, place + 1);

@@ -12,6 +12,7 @@
 
 #include "client/lib/connection.h"
 #include "client/lib/error.h"
+#include "client/lib/ranges.h"
 #include "client/lib/thread.h"
 #include "proto/block.h"
 #include "proto/mark.h"
@@ -35,7 +36,7 @@ struct attachment {
     SLIST_HEAD(, cache) caches;
     _Atomic uint32_t cache_count;
     struct depots *depots;
-    void *pins;
+    struct ranges pins;
     _Atomic uint64_t pin_count;
     struct quarantine *quarantine;
 };

@@ -1,36 +1,25 @@
 #include "client/lib/pins.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 struct pin {
-    uint64_t block;
+    struct range block;
     uint64_t count;
 };
 
-static int by_block(const void *left, const void *right)
-{
-    const struct pin *a = left;
-    const struct pin *b = right;
-    return (a->block > b->block) - (a->block < b->block);
-}
-
 static struct pin *find(struct attachment *attachment, uint64_t block)
 {
-    struct pin **found = tfind(&(struct pin){.block = block}, &attachment->pins, by_block);
-    return found ? *found : NULL;
+    return ranges_find(&attachment->pins, block, block + 1);
 }
 
 static struct pin *add(struct attachment *attachment, uint64_t block)
 {
     struct pin *pin = malloc(sizeof *pin);
-    if (!pin)
-        return NULL;
-    *pin = (struct pin){.block = block};
-    if (tsearch(pin, &attachment->pins, by_block))
-        return pin;
-    free(pin);
-    return NULL;
+    if (pin) {
+        *pin = (struct pin){.block = {.start = block, .end = block + 1}};
+        ranges_add(&attachment->pins, &pin->block);
+    }
+    return pin;
 }
 
 int pin_note(struct attachment *attachment, uint64_t block)
@@ -77,7 +66,7 @@ void pin_release(struct attachment *attachment, uint64_t block)
     /* The record has stayed until now, so that a withdrawn pin can be noted again without fail. */
     struct pin *pin = find(attachment, block);
     if (pin && !pin->count) {
-        tdelete(pin, &attachment->pins, by_block);
+        ranges_remove(&attachment->pins, &pin->block);
         free(pin);
     }
     uint64_t count = atomic_load(&token->released_count);
@@ -91,5 +80,5 @@ void pin_release(struct attachment *attachment, uint64_t block)
 
 void pins_destroy(struct attachment *attachment)
 {
-    tdestroy(attachment->pins, free);
+    ranges_clear(&attachment->pins, 0, UINTPTR_MAX, free);
 }

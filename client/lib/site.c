@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,13 +11,13 @@
 #include "client/lib/arena.h"
 
 struct known_site {
-    const void *caller;
+    struct range caller;
     char text[SITE_MAX];
 };
 
 static THREAD_LOCAL const char *next_file;
 static THREAD_LOCAL int next_line;
-static void *known_sites; /* under process_lock */
+static struct ranges known_sites; /* under process_lock */
 
 sbh_arena *sbh_at(sbh_arena *arena, const char *file, int line)
 {
@@ -93,35 +92,36 @@ static void resolve(const void *caller, char site[SITE_MAX])
         close(fd);
 }
 
-static int by_caller(const void *left, const void *right)
+static bool recall_site(uintptr_t caller, char site[SITE_MAX])
 {
-    uintptr_t a = (uintptr_t)((const struct known_site *)left)->caller;
-    uintptr_t b = (uintptr_t)((const struct known_site *)right)->caller;
-    return (a > b) - (a < b);
+    pthread_mutex_lock(&process_lock);
+    const struct known_site *known = ranges_find(&known_sites, caller, caller + 1);
+    if (known)
+        memcpy(site, known->text, SITE_MAX);
+    pthread_mutex_unlock(&process_lock);
+    return known;
+}
+
+static void learn_site(uintptr_t caller, const char *site)
+{
+    pthread_mutex_lock(&process_lock);
+    struct known_site *learned =
+        ranges_find(&known_sites, caller, caller + 1) ? NULL : calloc(1, sizeof *learned);
+    if (learned) {
+        learned->caller = (struct range){.start = caller, .end = caller + 1};
+        memcpy(learned->text, site, strlen(site) + 1);
+        ranges_add(&known_sites, &learned->caller);
+    }
+    pthread_mutex_unlock(&process_lock);
 }
 
 static void describe_address(const void *caller, char site[SITE_MAX])
 {
-    pthread_mutex_lock(&process_lock);
-    struct known_site **found = tfind(&caller, &known_sites, by_caller);
-    const struct known_site *known = found ? *found : NULL;
-    pthread_mutex_unlock(&process_lock);
-    if (known) {
-        memcpy(site, known->text, SITE_MAX);
+    if (recall_site((uintptr_t)caller, site))
         return;
-    }
     int saved_errno = errno;
     resolve(caller, site);
-    struct known_site *learned = calloc(1, sizeof *learned);
-    if (learned) {
-        learned->caller = caller;
-        memcpy(learned->text, site, strlen(site) + 1);
-        pthread_mutex_lock(&process_lock);
-        found = tsearch(learned, &known_sites, by_caller);
-        if (!found || *found != learned)
-            free(learned);
-        pthread_mutex_unlock(&process_lock);
-    }
+    learn_site((uintptr_t)caller, site);
     errno = saved_errno;
 }
 

@@ -81,6 +81,18 @@ static void ask(sbh_arena *arena)
     converse(arena, "questions", "answers");
 }
 
+/* Whatever the library still has in memory must be plainly reachable. */
+static void exit_without_closing(sbh_arena *arena)
+{
+    for (int i = 0; i < 20; i++) {
+        char name[] = {(char)('a' + i), '\0'};
+        publish_message(arena, name, 1, SBH_REPLACE);
+        MUST(sbh_lookup(arena, name, 0));
+        free_block(arena, MUST(sbh_malloc(arena, 100 * (size_t)i)));
+    }
+    exit(0);
+}
+
 static const struct program {
     const char *name;
     void (*run)(sbh_arena *arena);
@@ -92,6 +104,7 @@ static const struct program {
     {"branch_on_new_bytes", branch_on_new_bytes},
     {"exchange_within_a_process", exchange_within_a_process},
     {"ask", ask},
+    {"exit_without_closing", exit_without_closing},
 };
 
 static int run_program(const char *name)
@@ -151,6 +164,11 @@ TEST(hand_offs_cause_no_false_report)
     }
 }
 
+TEST(an_exit_with_the_arena_open_causes_no_false_report)
+{
+    assert_string_equal(require_success(run_checked("exit_without_closing", false))->err, "");
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
@@ -160,6 +178,7 @@ int main(int argc, char **argv)
         WITH_DAEMON(a_bad_write_is_caught_where_it_happens),
         WITH_DAEMON(valgrind_knows_the_block_and_its_unwritten_bytes),
         WITH_DAEMON(hand_offs_cause_no_false_report),
+        WITH_DAEMON(an_exit_with_the_arena_open_causes_no_false_report),
     };
     return RUN_TESTS(tests);
 }

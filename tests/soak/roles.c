@@ -148,6 +148,19 @@ static void grow_large_blocks(sbh_arena *arena, struct worker *worker)
     }
 }
 
+/* Fast enough to be given huge pages, and to have them taken back when it is killed. */
+static void grow_in_bursts(sbh_arena *arena, struct worker *worker)
+{
+    enum { SIZE = 1000, A_ROUND = 1024 };
+    static void *blocks[8 * A_ROUND];
+    for (size_t first = 0; next_round(worker); first = (first + A_ROUND) % COUNT_OF(blocks))
+        for (size_t i = first; i < first + A_ROUND; i++) {
+            if (blocks[i])
+                verify_and_free(arena, blocks[i], SIZE, i);
+            blocks[i] = new_block(arena, SIZE, i);
+        }
+}
+
 static void broadcast(sbh_arena *arena, struct worker *worker)
 {
     sbh_channel *news = open_for_readers(arena, "news", SBH_SEND | SBH_DROP_OLDEST);
@@ -187,12 +200,19 @@ static void use_temporary_arenas(sbh_arena *arena, struct worker *worker)
 }
 
 const struct role roles[ROLES] = {
-    {0, produce},           {0, relay},
-    {SBH_RDONLY, consume},  {0, churn_alone},
-    {0, churn_in_threads},  {SBH_DEBUG, churn_alone},
-    {0, churn_in_children}, {0, trade_loose_blocks},
-    {0, grow_large_blocks}, {0, use_temporary_arenas},
-    {0, broadcast},         {SBH_RDONLY, follow_news},
+    {0, produce},
+    {0, relay},
+    {SBH_RDONLY, consume},
+    {0, churn_alone},
+    {0, churn_in_threads},
+    {SBH_DEBUG, churn_alone},
+    {0, churn_in_children},
+    {0, trade_loose_blocks},
+    {0, grow_large_blocks},
+    {0, use_temporary_arenas},
+    {0, grow_in_bursts},
+    {0, broadcast},
+    {SBH_RDONLY, follow_news},
 };
 
 void work(void *context)
