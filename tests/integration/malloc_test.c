@@ -48,6 +48,22 @@ TEST(calloc_clears_reused_memory)
     sbh_close(arena);
 }
 
+TEST(calloc_clears_a_huge_block_without_filling_its_holes)
+{
+    const size_t size = 40 * MIB + 100;
+    sbh_arena *arena = open_arena();
+    char *used = MUST(sbh_malloc(arena, size));
+    for (size_t at = 0; at < size; at += 10 * MIB)
+        memset(used + at, 0xff, MIN(size - at, (size_t)MIB));
+    free_block(arena, used);
+    uint64_t before = process_memfd_bytes(service_pid(&service));
+    char *block = MUST(sbh_calloc(arena, 1, size));
+    assert_ptr_equal(block, used);
+    assert_true(process_memfd_bytes(service_pid(&service)) < before + MIB);
+    assert_true(bytes_are_all(block, size, 0));
+    sbh_close(arena);
+}
+
 TEST(sizes_that_overflow_give_enomem)
 {
     sbh_arena *arena = open_arena();
@@ -226,6 +242,7 @@ int main(void)
         WITH_DAEMON(every_size_is_exact_aligned_and_disjoint),
         WITH_DAEMON(size_zero_is_a_real_block),
         WITH_DAEMON(calloc_clears_reused_memory),
+        WITH_DAEMON(calloc_clears_a_huge_block_without_filling_its_holes),
         WITH_DAEMON(sizes_that_overflow_give_enomem),
         WITH_DAEMON(alignment_holds_in_every_mapping),
         WITH_DAEMON(realloc_keeps_contents_between_all_tiers),

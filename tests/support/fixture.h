@@ -39,9 +39,11 @@
 #define WITH_DAEMON(test) WITH_OPTIONS(test, .supervised = false)
 #define WITH_SUPERVISOR(test) WITH_OPTIONS(test, .supervised = true)
 
-/* $SBH_TEST_FILTER picks tests by name, with * and ? as wildcards. */
+/* $SBH_TEST_FILTER picks tests by name and $SBH_TEST_SKIP leaves some out, with * and ? as
+ * wildcards. */
 #define RUN_TESTS(tests)                                                                           \
-    (cmocka_set_test_filter(getenv("SBH_TEST_FILTER")), cmocka_run_group_tests(tests, NULL, NULL))
+    (cmocka_set_test_filter(getenv("SBH_TEST_FILTER")),                                            \
+     cmocka_set_skip_filter(getenv("SBH_TEST_SKIP")), cmocka_run_group_tests(tests, NULL, NULL))
 
 /* The call must fail as its type prescribes, with this errno and a sentence. */
 #define assert_fails(call, error)                                                                  \
