@@ -210,6 +210,11 @@ enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender
     return RING_CONTENDED;
 }
 
+uint64_t ring_next_slot(const struct ring *ring)
+{
+    return slot_at(ring, word_load(ring->view, tail_at(ring)));
+}
+
 enum ring_result ring_unblock(struct ring *ring)
 {
     struct hold oldest;

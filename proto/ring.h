@@ -66,6 +66,9 @@ void ring_open(struct ring *ring, const struct view *view, uint64_t offset, uint
  * though after RING_CONTENDED it must be found again. */
 enum ring_result ring_send(struct ring *ring, struct hold *hold, uint32_t sender);
 
+/* The offset of the slot that the next send will fill. */
+uint64_t ring_next_slot(const struct ring *ring);
+
 /* For a sender that is about to give up or sleep: a receiver may have stopped with the oldest hold
  * taken and the head not advanced. RING_BLOCKED if the ring is really full. */
 enum ring_result ring_unblock(struct ring *ring);

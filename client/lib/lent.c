@@ -125,5 +125,5 @@ void lent_note_slowly(struct cache *cache, uint64_t block, uint64_t shape)
     }
     append(&shelf->lent, entry_for(block, mark_load(view, block)));
     if (bin->top == bin->base && entries_count(&shelf->lent))
-        cache->awaited = entry_block(shelf->lent.items[shelf->lent.first]);
+        cache->next_block = entry_block(shelf->lent.items[shelf->lent.first]);
 }

@@ -28,15 +28,6 @@ ALWAYS_INLINE void prefetch_block(const struct view *view, uint64_t block)
     prefetch_to_write(view_at(view, block));
 }
 
-/* An answer suggests that the question has been freed. Fetching both at once saves a wait. */
-ALWAYS_INLINE void lent_expect_back(struct cache *cache)
-{
-    if (cache && cache->awaited) {
-        prefetch_block(&cache->view, cache->awaited);
-        cache->awaited = 0;
-    }
-}
-
 /* Both move returned blocks into the bin, and say whether that was enough to do without a lease.
  * The first looks where they come back in order, and costs little. The second is worth its cost
  * only before a lease. */

@@ -49,8 +49,10 @@ static void drop_oldest(sbh_channel *channel, struct attachment *attachment)
     drop_any_hold(attachment, &oldest);
 }
 
-ALWAYS_INLINE int sent(sbh_channel *channel)
+ALWAYS_INLINE int sent(sbh_channel *channel, struct cache *cache)
 {
+    if (!cache->next_slot)
+        cache->next_slot = ring_next_slot(&channel->ring);
     if (unlikely(atomic_load(&channel->ring.memory->watcher_count)))
         channel_wake_watchers(channel);
     return 0;
@@ -96,7 +98,7 @@ __attribute__((noinline)) static int send_slowly(sbh_channel *channel, struct ca
         result = ring_send(&channel->ring, &hold, cache->attachment->actor.id);
     } while (result != RING_DONE);
     wait_end(&wait);
-    return sent(channel);
+    return sent(channel, cache);
 }
 
 int sbh_send(sbh_channel *channel, const void *block, int timeout_ms)
@@ -115,15 +117,23 @@ int sbh_send(sbh_channel *channel, const void *block, int timeout_ms)
     enum ring_result result = unlikely(channel_side_has_left(channel, RING_RECEIVERS))
                                   ? RING_CONTENDED
                                   : ring_send(&channel->ring, &hold, attachment->actor.id);
-    return likely(result == RING_DONE) ? sent(channel)
+    return likely(result == RING_DONE) ? sent(channel, cache)
                                        : send_slowly(channel, cache, block, timeout_ms, result);
 }
 
 /* ---- Receiving ---- */
 
+/* A thread that sends and receives by turns is about to send again. The lines that it needs for
+ * that are on the peer's core, so they are fetched while those of this block are. */
 ALWAYS_INLINE void *received(struct attachment *attachment, const struct hold *hold)
 {
-    lent_expect_back(attachment->arena->caches[thread_index]);
+    struct cache *cache = attachment->arena->caches[thread_index];
+    if (cache && cache->next_slot) {
+        prefetch_to_write(view_at(&cache->view, cache->next_slot));
+        if (cache->next_block)
+            prefetch_block(&cache->view, cache->next_block);
+        cache->next_slot = cache->next_block = 0;
+    }
     return gain(attachment, hold);
 }
 
