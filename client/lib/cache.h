@@ -40,9 +40,9 @@ struct cache {
     struct fill_history fill_history;
     uint64_t dense_bytes; /* leased in blocks of at most a page, within a second of... */
     int64_t dense_since;
-    /* Offsets that the next hand-off is likely to write, or 0: a lent block that its allocation
-     * will look at, and a ring's slot. */
-    uint64_t next_block, next_slot;
+    /* What the next hand-off is likely to use: the bin of the last, and a ring's slot or 0. */
+    const struct bin *lending_bin;
+    uint64_t next_slot;
     uint64_t grown_capacity; /* of the last huge block that realloc had to enlarge */
     SLIST_ENTRY(cache) in_attachment;
     struct bin *aligned_bins[ALIGNMENTS];

@@ -5,6 +5,8 @@
 #define LOOK_AHEAD 2    /* past one that is still out, in a harvest */
 #define SEARCH_MAX 2048 /* costs about as much as a lease */
 #define PREFETCH_AHEAD 16
+#define STREAM_MIN 8
+#define STREAM_SLACK_BYTES (128 * KIB)
 #define POOR_YIELD 4
 #define POOR_YIELD_AFTER 64
 
@@ -32,6 +34,13 @@ ALWAYS_INLINE enum whereabouts recall(struct cache *cache, struct size_class cla
     return is_home || cookie_lessee(cookie) != actor->id ? FORGOTTEN : STILL_OUT;
 }
 
+/* The payload may start on the next line, which a send's swap would then have to wait for. */
+static void prefetch_block(const struct view *view, uint64_t block)
+{
+    prefetch_to_write(view_at(view, cookie_at(block)));
+    prefetch_to_write(view_at(view, block));
+}
+
 static void append(struct entries *list, uint64_t entry)
 {
     list->first += entries_count(list) >= LISTED_MAX;
@@ -41,7 +50,8 @@ static void append(struct entries *list, uint64_t entry)
 
 /* Looks at the oldest of the lent, giving up after `patience` in a row are still out. Those that
  * a younger one overtook become stragglers, so that they do not block the way next time. */
-static bool harvest(struct cache *cache, struct size_class class, struct bin *bin, size_t patience)
+static size_t harvest(struct cache *cache, struct size_class class, struct bin *bin,
+                      size_t patience)
 {
     const struct view *view = &cache->attachment->actor.view;
     struct entries *lent = &bin->shelf->lent;
@@ -74,9 +84,15 @@ static bool harvest(struct cache *cache, struct size_class class, struct bin *bi
     return found;
 }
 
-bool lent_harvest(struct cache *cache, struct size_class class, struct bin *bin)
+enum harvest lent_harvest(struct cache *cache, struct size_class class, struct bin *bin)
 {
-    return harvest(cache, class, bin, LOOK_AHEAD);
+    size_t found = harvest(cache, class, bin, LOOK_AHEAD);
+    /* With few blocks going round, a stream's sender reuses them right behind its receiver, and
+     * the two take each other's lines away. */
+    const struct shelf *shelf = bin->shelf;
+    bool is_cramped = found >= STREAM_MIN && entries_count(&shelf->lent) &&
+                      shelf->leased_bytes < STREAM_SLACK_BYTES;
+    return is_cramped ? HARVEST_CRAMPED : found ? HARVEST_SOME : HARVEST_NONE;
 }
 
 bool lent_search(struct cache *cache, struct size_class class, struct bin *bin)
@@ -124,6 +140,14 @@ void lent_note_slowly(struct cache *cache, uint64_t block, uint64_t shape)
         shelf->harvest_at = 2 * entries_count(&shelf->lent) + (size_t)(bin->end - bin->base);
     }
     append(&shelf->lent, entry_for(block, mark_load(view, block)));
-    if (bin->top == bin->base && entries_count(&shelf->lent))
-        cache->next_block = entry_block(shelf->lent.items[shelf->lent.first]);
+    cache->lending_bin = bin;
+}
+
+void lent_prefetch_next(const struct cache *cache)
+{
+    const struct bin *bin = cache->lending_bin;
+    const struct entries *lent = bin && bin->shelf ? &bin->shelf->lent : NULL;
+    if (lent && (bin->top != bin->base || entries_count(lent)))
+        prefetch_block(&cache->view, entry_block(bin->top != bin->base ? bin->top[-1]
+                                                                       : lent->items[lent->first]));
 }

@@ -12,8 +12,11 @@ ALWAYS_INLINE void lent_note(struct cache *cache, uint64_t block, uint64_t shape
     const struct actor *actor = &cache->attachment->actor;
     if (cookie_lessee(shape) != actor->id)
         return;
-    struct shelf *shelf =
-        cookie_size(shape) <= SMALL_MAX ? cache->bins[small_class(cookie_size(shape))].shelf : NULL;
+    struct shelf *shelf = NULL;
+    if (likely(cookie_size(shape) <= SMALL_MAX)) {
+        cache->lending_bin = &cache->bins[small_class(cookie_size(shape))];
+        shelf = cache->lending_bin->shelf;
+    }
     if (likely(shelf && shelf->lent.end < shelf->lent.capacity &&
                entries_count(&shelf->lent) < shelf->harvest_at))
         shelf->lent.items[shelf->lent.end++] = entry_for(block, mark_load(&actor->view, block));
@@ -21,15 +24,16 @@ ALWAYS_INLINE void lent_note(struct cache *cache, uint64_t block, uint64_t shape
         lent_note_slowly(cache, block, shape);
 }
 
-/* The payload may start on the next line, which a send's swap would then have to wait for. */
-ALWAYS_INLINE void prefetch_block(const struct view *view, uint64_t block)
-{
-    prefetch_to_write(view_at(view, cookie_at(block)));
-    prefetch_to_write(view_at(view, block));
-}
+/* Fetches the block that another allocation like the last one lent would use. */
+void lent_prefetch_next(const struct cache *cache);
 
-/* Both move returned blocks into the bin, and say whether that was enough to do without a lease.
- * The first looks where they come back in order, and costs little. The second is worth its cost
- * only before a lease. */
-bool lent_harvest(struct cache *cache, struct size_class class, struct bin *bin);
+enum harvest {
+    HARVEST_NONE,
+    HARVEST_SOME,
+    HARVEST_CRAMPED, /* some, but a stream needs a lease to have more going round */
+};
+
+/* Both move returned blocks into the bin. The first looks where they come back in order, and costs
+ * little. The second is worth its cost only before a lease, and says whether to do without one. */
+enum harvest lent_harvest(struct cache *cache, struct size_class class, struct bin *bin);
 bool lent_search(struct cache *cache, struct size_class class, struct bin *bin);

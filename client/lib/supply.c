@@ -76,7 +76,10 @@ static uint64_t claim_from_class(struct cache *cache, struct size_class class,
     if (!bin)
         return 0;
     uint64_t block = claim_from_bin(cache, bin, wanted);
-    if (!block && lent_harvest(cache, class, bin))
+    enum harvest harvest = block ? HARVEST_NONE : lent_harvest(cache, class, bin);
+    if (harvest == HARVEST_CRAMPED)
+        return 0;
+    if (harvest == HARVEST_SOME)
         block = claim_from_bin(cache, bin, wanted);
     while (!block && depot_take(cache->attachment, class, bin))
         block = claim_from_bin(cache, bin, wanted);
@@ -92,5 +95,9 @@ uint64_t cache_allocate(struct cache *cache, struct allocation *allocation)
     if (!block && allocation->capacity > HUGE_MIN)
         block = claim_from_class(cache, (struct size_class){class.index + 1, class.alignment},
                                  allocation);
-    return block || allocation->only_cached ? block : lease_and_claim(cache, allocation);
+    if (!block && !allocation->only_cached)
+        block = lease_and_claim(cache, allocation);
+    /* The lease may have been only for more to go round. */
+    struct bin *bin = block ? NULL : cache_bin(cache, class);
+    return bin ? claim_from_bin(cache, bin, allocation) : block;
 }

@@ -130,9 +130,8 @@ ALWAYS_INLINE void *received(struct attachment *attachment, const struct hold *h
     struct cache *cache = attachment->arena->caches[thread_index];
     if (cache && cache->next_slot) {
         prefetch_to_write(view_at(&cache->view, cache->next_slot));
-        if (cache->next_block)
-            prefetch_block(&cache->view, cache->next_block);
-        cache->next_slot = cache->next_block = 0;
+        lent_prefetch_next(cache);
+        cache->next_slot = 0;
     }
     return gain(attachment, hold);
 }
