@@ -2,7 +2,7 @@
  * it reports, and needs no room in an arena. */
 #pragma once
 
-#include "client/lib/connection.h"
+#include "client/lib/link/call.h"
 
 struct remote {
     const char *socket; /* NULL for the default */

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/lib/debug.h"
+#include "client/lib/cache/prefault.h"
+#include "client/lib/debug/debug.h"
 #include "client/lib/holding.h"
-#include "client/lib/prefault.h"
 
 int fail_too_large(const sbh_arena *arena, uint64_t size)
 {

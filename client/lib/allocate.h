@@ -1,7 +1,7 @@
 /* The part of allocation that is not in the fast paths. */
 #pragma once
 
-#include "client/lib/supply.h"
+#include "client/lib/cache/supply.h"
 
 struct wish {
     uint64_t size;

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/lib/annotate.h"
 #include "client/lib/attachment.h"
-#include "client/lib/channel.h"
-#include "client/lib/debug.h"
+#include "client/lib/channel/channel.h"
+#include "client/lib/debug/annotate.h"
+#include "client/lib/debug/debug.h"
 #include "proto/futex.h"
 
 #define OPEN_FLAGS (SBH_CREATE | SBH_EXCL | SBH_RDONLY | SBH_DEBUG | SBH_TEMPORARY)

@@ -10,10 +10,10 @@
 #include <sbh.h>
 #include <sys/queue.h>
 
-#include "client/lib/connection.h"
+#include "client/lib/cache/thread.h"
 #include "client/lib/error.h"
+#include "client/lib/link/call.h"
 #include "client/lib/ranges.h"
-#include "client/lib/thread.h"
 #include "proto/block.h"
 #include "proto/mark.h"
 

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "client/lib/cache.h"
+#include "client/lib/cache/cache.h"
 #include "client/lib/pins.h"
 
 /* Where a child leaves what it inherited. Its parent's threads may have been in the middle of

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/lib/thread.h"
+#include "client/lib/cache/thread.h"
 #include "proto/wire.h"
 
 static THREAD_LOCAL const char *last_sentence;

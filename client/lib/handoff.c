@@ -1,6 +1,6 @@
 /* Moving holds: handles, retaining, and the arena's own holds. */
+#include "client/lib/debug/misuse.h"
 #include "client/lib/holding.h"
-#include "client/lib/misuse.h"
 
 /* Passes one of the caller's holds on, and describes it as it is then. */
 ALWAYS_INLINE int pass(struct cache *cache, const void *block, const char *call, enum state state,

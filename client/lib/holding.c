@@ -1,9 +1,9 @@
 #include "client/lib/holding.h"
 
-#include "client/lib/debug.h"
-#include "client/lib/misuse.h"
+#include "client/lib/cache/supply.h"
+#include "client/lib/debug/debug.h"
+#include "client/lib/debug/misuse.h"
 #include "client/lib/pins.h"
-#include "client/lib/supply.h"
 
 uint64_t block_of_pointer(const sbh_arena *arena, const void *pointer, struct block_info *info)
 {

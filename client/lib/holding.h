@@ -1,8 +1,8 @@
 /* Between users' pointers and holds: finding the caller's hold, adding one, and dropping one. */
 #pragma once
 
-#include "client/lib/annotate.h"
-#include "client/lib/lent.h"
+#include "client/lib/cache/lent.h"
+#include "client/lib/debug/annotate.h"
 
 /* The block that a user's pointer stands for, if it is a live one; else 0. */
 uint64_t block_of_pointer(const sbh_arena *arena, const void *pointer, struct block_info *info);

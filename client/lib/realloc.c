@@ -1,10 +1,10 @@
 #include <string.h>
 
 #include "client/lib/allocate.h"
-#include "client/lib/debug.h"
+#include "client/lib/cache/lease.h"
+#include "client/lib/debug/debug.h"
+#include "client/lib/debug/misuse.h"
 #include "client/lib/holding.h"
-#include "client/lib/lease.h"
-#include "client/lib/misuse.h"
 
 /* Up to here, copying to a cached block is quicker than asking the daemon. */
 #define CHEAP_COPY (512 * KIB)

@@ -1,8 +1,8 @@
 /* Storages: a head block, which users hold, and a chain of chunks that are its parts. */
 #include "client/lib/allocate.h"
-#include "client/lib/debug.h"
+#include "client/lib/cache/prefault.h"
+#include "client/lib/debug/debug.h"
 #include "client/lib/holding.h"
-#include "client/lib/prefault.h"
 
 #define DEFAULT_CHUNK (64 * KIB)
 #define STORAGE_ALIGNMENT UINT64_C(8)

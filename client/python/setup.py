@@ -1,6 +1,5 @@
 """Builds the extension with the C library inside it, from the repository around this folder."""
 
-import platform
 import re
 from pathlib import Path
 
@@ -12,7 +11,6 @@ ROOT = HERE.parent.parent
 FOLDERS = [HERE / "src", ROOT / "client/lib", ROOT / "client/include", ROOT / "proto"]
 VERSION = re.findall(r"project\(sbh VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
 OPTIMISE = ["-O2", "-flto", "-fno-plt"]
-MACHINE = ["-mcx16"] if platform.machine() == "x86_64" else []
 
 
 def files(pattern: str) -> list[str]:
@@ -25,7 +23,7 @@ core = Extension(
     depends=files("*.h"),
     include_dirs=[str(ROOT), str(ROOT / "client/include"), numpy.get_include()],
     define_macros=[("_GNU_SOURCE", "1"), ("SBH_VERSION", f'"{VERSION}"')],
-    extra_compile_args=["-std=gnu11", "-fvisibility=hidden", *OPTIMISE, *MACHINE],
+    extra_compile_args=["-std=gnu11", "-fvisibility=hidden", *OPTIMISE],
     extra_link_args=[f"-Wl,--version-script={HERE / 'src/exports.map'}", *OPTIMISE],
 )
 setup(version=VERSION, ext_modules=[core])

@@ -8,8 +8,8 @@
 #include "daemon/arena/channel.h"
 #include "daemon/arena/name.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/revoke.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "proto/mark.h"
 
 #define DEFAULT_MODE 0600U

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/arena/obituary.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/release.h"
-#include "daemon/arena/revoke.h"
+#include "daemon/arena/sweep/obituary.h"
+#include "daemon/arena/sweep/release.h"
+#include "daemon/arena/sweep/revoke.h"
 #include "daemon/store.h"
 #include "proto/mark.h"
 

@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/arena/census.h"
+#include "daemon/arena/sweep/census.h"
 #include "daemon/books/books.h"
 #include "daemon/chore.h"
 #include "daemon/log.h"

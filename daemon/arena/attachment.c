@@ -4,11 +4,11 @@
 #include <stdio.h>
 
 #include "daemon/arena/channel.h"
-#include "daemon/arena/obituary.h"
 #include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/obituary.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/arena/token.h"
 
 struct attachment attachments[ATTACHMENTS_MAX];

@@ -5,9 +5,9 @@
 
 #include "daemon/arena/claim.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/release.h"
-#include "daemon/arena/revoke.h"
 #include "daemon/arena/room.h"
+#include "daemon/arena/sweep/release.h"
+#include "daemon/arena/sweep/revoke.h"
 #include "daemon/arena/watcher.h"
 #include "proto/cookie.h"
 

@@ -6,8 +6,8 @@
 #include "daemon/arena/channel.h"
 #include "daemon/arena/claim.h"
 #include "daemon/arena/pin.h"
-#include "daemon/arena/revoke.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "proto/block.h"
 
 #define DRAIN_SLICE 2048

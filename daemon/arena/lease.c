@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "daemon/arena/pending.h"
-#include "daemon/arena/revoke.h"
 #include "daemon/arena/room.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 
 #define LEASE_BLOCKS_MAX 65536U
 #define LARGE_BLOCKS_MAX 512U

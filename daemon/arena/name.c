@@ -1,9 +1,9 @@
 #include "daemon/arena/name.h"
 
 #include "daemon/arena/pin.h"
-#include "daemon/arena/revoke.h"
 #include "daemon/arena/room.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "proto/futex.h"
 
 static void raise_event(_Atomic uint32_t *event)

@@ -1,7 +1,7 @@
 #include "daemon/arena/pending.h"
 
-#include "daemon/arena/revoke.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 
 void lease_begin(struct attachment *attachment, struct pending_lease lease)
 {

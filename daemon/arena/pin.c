@@ -2,7 +2,7 @@
 
 #include "daemon/arena/claim.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/revoke.h"
+#include "daemon/arena/sweep/revoke.h"
 #include "daemon/arena/token.h"
 
 #define COLLECT_SLICE 2048

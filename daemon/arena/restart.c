@@ -8,7 +8,7 @@
 #include "daemon/arena/delivery.h"
 #include "daemon/arena/name.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/arena/watcher.h"
 #include "daemon/store.h"
 

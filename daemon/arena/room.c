@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/sweep.h"
 
 static enum outcome refuse_over_limit(const struct arena *arena, enum bound bound, const char *what)
 {

@@ -9,7 +9,7 @@
 #include "daemon/arena/channel.h"
 #include "daemon/arena/claim.h"
 #include "daemon/arena/quota.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/store.h"
 
 static int wakers[WATCHERS_MAX];

@@ -4,7 +4,7 @@
 #include "daemon/arena/lease.h"
 #include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
-#include "daemon/arena/release.h"
+#include "daemon/arena/sweep/release.h"
 #include "daemon/server/handlers.h"
 
 static void add_runs(struct request *request)

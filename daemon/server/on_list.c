@@ -1,7 +1,7 @@
 /* Requests for listings. */
-#include "daemon/arena/listing.h"
+#include "daemon/arena/listing/listing.h"
 #include "daemon/arena/pin.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/server/handlers.h"
 
 static struct page page_for(const struct request *request)

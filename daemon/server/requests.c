@@ -6,7 +6,7 @@
 #include "daemon/arena/claim.h"
 #include "daemon/arena/pending.h"
 #include "daemon/arena/pin.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/server/handlers.h"
 #include "daemon/store.h"
 

@@ -7,8 +7,8 @@
 
 #include "daemon/arena/quota.h"
 #include "daemon/arena/restart.h"
-#include "daemon/arena/revoke.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/arena/watcher.h"
 #include "daemon/server/command.h"
 #include "daemon/server/exchange.h"

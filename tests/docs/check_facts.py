@@ -73,7 +73,7 @@ class Facts(unittest.TestCase):
 
     def test_each_flag_variable_and_errno_is_in_a_man_page(self) -> None:
         pages = read("docs/man/sbh_*.scd", "docs/man/sbh.7.scd")
-        library = read("client/lib/*.[ch]")
+        library = read("client/lib/**/*.[ch]")
         self.assert_all_in(re.findall(r"define (SBH_\w+) 0x", read("client/include/sbh.h")), pages)
         self.assert_all_in(re.findall(r'getenv\("(\w+)"', library), pages)
         failures = r"(?:fail\w*|FAIL_NULL|refuse)\(\s*(E[A-Z]+)\b"

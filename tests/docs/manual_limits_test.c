@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "client/lib/thread.h"
+#include "client/lib/cache/thread.h"
 #include "daemon/arena/quota.h"
 #include "daemon/books/format.h"
 #include "tests/support/manual.h"

@@ -3,7 +3,7 @@
  * daemon must still answer, come to rest, and keep its books sound. */
 #include <sbh.h>
 
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "proto/block.h"
 #include "proto/mark.h"
 #include "tests/fuzz/peer.h"

@@ -7,11 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/arena/listing.h"
+#include "daemon/arena/listing/listing.h"
 #include "daemon/arena/quota.h"
 #include "daemon/arena/restart.h"
-#include "daemon/arena/revoke.h"
-#include "daemon/arena/sweep.h"
+#include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/arena/watcher.h"
 #include "daemon/server/exchange.h"
 #include "daemon/server/vigil.h"

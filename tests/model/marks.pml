@@ -1,6 +1,6 @@
 /* How the sweep learns where to look, and when it may sleep: proto/mark.h and
- * daemon/arena/sweep.c. One client works on one block. Once all is quiet, that block must not be
- * lying free in a cache, or held by the dead, with the daemon asleep. */
+ * daemon/arena/sweep/pass.c. One client works on one block. Once all is quiet, that block must
+ * not be lying free in a cache, or held by the dead, with the daemon asleep. */
 #include "model.inc"
 
 hidden byte mark_after_change, doorbell, look_after_arming, touch_after_lost_race, whole_pass;

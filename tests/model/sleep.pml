@@ -1,5 +1,5 @@
 /* Sleeping on a ring's futex: ring_announce_sleep and ring_wake in proto/ring.c, and wait_a_while
- * in client/lib/wait.c. Senders that wait for room do the same with the sides exchanged.
+ * in client/lib/channel/wait.c. Senders that wait for room do the same with the sides exchanged.
  * Nobody may be left asleep beside a queued block. */
 #include "model.inc"
 

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <stdbool.h>
 
-#include "client/lib/yield.h"
+#include "client/lib/channel/yield.h"
 
 #define SLICE (4 * MILLISECOND)
 #define RUN (100 * SECOND)

@@ -1,0 +1,87 @@
+/* A cache's bins: making them, sizing them, and what happens when one is full. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/cache/cache.h"
+#include "client/lib/cache/depot.h"
+
+#define BIN_ENTRIES_MAX UINT64_C(512)
+#define BIN_ENTRIES_MIN UINT64_C(2)
+#define BIN_BYTES (8 * MIB)
+
+size_t bin_usual_size(struct size_class class)
+{
+    return MAX(MIN(BIN_BYTES / class_capacity(class.index), BIN_ENTRIES_MAX), BIN_ENTRIES_MIN);
+}
+
+static bool bin_resize(struct bin *bin, size_t entries)
+{
+    size_t used = (size_t)(bin->top - bin->base);
+    uint64_t *base = realloc(bin->base, entries * sizeof *base);
+    if (!base)
+        return false;
+    bin->base = base;
+    bin->top = base + used;
+    bin->end = base + entries;
+    return true;
+}
+
+/* A block that goes through a depot costs two more claims, one of them a swap. */
+void bin_fit(struct cache *cache, struct size_class class, struct bin *bin, size_t more)
+{
+    bool is_alone = cache->attachment->cache_count == 1;
+    size_t wanted = (size_t)(bin->top - bin->base) + (is_alone ? more : 0);
+    wanted = MAX(wanted, bin_usual_size(class));
+    size_t size = (size_t)(bin->end - bin->base);
+    if (wanted > size || wanted < size / 4)
+        bin_resize(bin, wanted);
+}
+
+struct bin *cache_bin(struct cache *cache, struct size_class class)
+{
+    struct bin **bins = &cache->aligned_bins[class.alignment];
+    if (!*bins && !(*bins = calloc(CLASSES, sizeof **bins)))
+        return NULL;
+    struct bin *bin = &(*bins)[class.index];
+    if (likely(bin->shelf))
+        return bin;
+    size_t entries = bin_usual_size(class);
+    struct shelf *shelf = malloc(sizeof *shelf);
+    if (!shelf || !bin_resize(bin, entries)) {
+        free(shelf);
+        return NULL;
+    }
+    *shelf = (struct shelf){.harvest_at = entries};
+    bin->shelf = shelf;
+    return bin;
+}
+
+void make_common(const struct cache *cache, struct size_class class, const uint64_t *entries,
+                 size_t count)
+{
+    uint64_t own = free_seal(cache, class.index);
+    uint64_t common = seal_fields(&cache->view, common_free_fields(cache, class_size_field(class)));
+    for (size_t i = 0; i < count; i++)
+        if (entry_is_current(&cache->view, entries[i]))
+            claim_freed_here(cache, entry_block(entries[i]), own, common);
+}
+
+void bin_make_room(struct cache *cache, struct size_class class, struct bin *bin)
+{
+    bin_fit(cache, class, bin, (size_t)(bin->end - bin->base));
+    if (bin->top != bin->end)
+        return;
+    size_t half = (size_t)(bin->end - bin->base) / 2;
+    make_common(cache, class, bin->base, half);
+    depot_put(cache->attachment, class, bin->base, half);
+    bin->top -= half;
+    memmove(bin->base, bin->base + half, (size_t)(bin->top - bin->base) * sizeof(uint64_t));
+}
+
+void cache_push(struct cache *cache, struct size_class class, uint64_t entry)
+{
+    /* A block that cannot be listed is still free, and the sweep will find it. */
+    struct bin *bin = cache_bin(cache, class);
+    if (bin)
+        bin_push(cache, class, bin, entry);
+}

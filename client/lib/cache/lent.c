@@ -1,0 +1,153 @@
+#include "client/lib/cache/lent.h"
+
+#define LISTED_MAX ((size_t)1 << 20) /* in each list; older ones are left to the sweep */
+#define HARVEST_MAX 256
+#define LOOK_AHEAD 2    /* past one that is still out, in a harvest */
+#define SEARCH_MAX 2048 /* costs about as much as a lease */
+#define PREFETCH_AHEAD 16
+#define STREAM_MIN 8
+#define STREAM_SLACK_BYTES (128 * KIB)
+#define POOR_YIELD 4
+#define POOR_YIELD_AFTER 64
+
+enum whereabouts { STILL_OUT, BACK, FORGOTTEN };
+
+ALWAYS_INLINE enum whereabouts recall(struct cache *cache, struct size_class class, uint64_t entry)
+{
+    const struct actor *actor = &cache->attachment->actor;
+    const struct view *view = &actor->view;
+    if (!entry_is_current(view, entry))
+        return FORGOTTEN;
+    uint64_t at = cookie_at(entry_block(entry));
+    uint64_t cookie = word_load(view, at);
+    uint64_t shape = shape_of(class_size_field(class), actor->id);
+    /* The swap makes sure that a block which is listed twice comes back once. */
+    if (cookie == seal(view, at, fields_of(shape, STATE_FREE, FREE_RETURNED)))
+        return word_swap(view, at, cookie, seal_place(view, at) + free_seal(cache, class.index))
+                   ? BACK
+                   : FORGOTTEN;
+    enum state state = cookie_state(cookie);
+    if (state == STATE_SHARED)
+        return STILL_OUT;
+    bool is_home = state == STATE_FREE ? !(cookie & WRAPPED)
+                                       : state == STATE_HELD && cookie_holder(cookie) == actor->id;
+    return is_home || cookie_lessee(cookie) != actor->id ? FORGOTTEN : STILL_OUT;
+}
+
+/* The payload may start on the next line, which a send's swap would then have to wait for. */
+static void prefetch_block(const struct view *view, uint64_t block)
+{
+    prefetch_to_write(view_at(view, cookie_at(block)));
+    prefetch_to_write(view_at(view, block));
+}
+
+static void append(struct entries *list, uint64_t entry)
+{
+    list->first += entries_count(list) >= LISTED_MAX;
+    if (entries_reserve(list, 1))
+        list->items[list->end++] = entry;
+}
+
+/* Looks at the oldest of the lent, giving up after `patience` in a row are still out. Those that
+ * a younger one overtook become stragglers, so that they do not block the way next time. */
+static size_t harvest(struct cache *cache, struct size_class class, struct bin *bin,
+                      size_t patience)
+{
+    const struct view *view = &cache->attachment->actor.view;
+    struct entries *lent = &bin->shelf->lent;
+    size_t wanted = (size_t)MIN(bin->end - bin->base, (ptrdiff_t)HARVEST_MAX);
+    size_t found = 0;
+    size_t fetched = 0;
+    for (size_t next = lent->first;
+         next < lent->end && next - lent->first < patience && found < wanted; next++) {
+        /* Once one is back, those after it are likely to be, so their lines are fetched together.
+         */
+        for (fetched = MAX(fetched, next); found && fetched < MIN(next + PREFETCH_AHEAD, lent->end);
+             fetched++)
+            prefetch_block(view, entry_block(lent->items[fetched]));
+        if (next == lent->first)
+            prefetch_block(view, entry_block(lent->items[next]));
+        enum whereabouts where = recall(cache, class, lent->items[next]);
+        if (where == STILL_OUT)
+            continue;
+        for (; lent->first < next; lent->first++)
+            append(&bin->shelf->stragglers, lent->items[lent->first]);
+        lent->first++;
+        if (where == BACK) {
+            bin_push(cache, class, bin, lent->items[next]);
+            found++;
+            patience = LOOK_AHEAD;
+        }
+    }
+    if (lent->first == lent->end)
+        lent->first = lent->end = 0;
+    return found;
+}
+
+enum harvest lent_harvest(struct cache *cache, struct size_class class, struct bin *bin)
+{
+    size_t found = harvest(cache, class, bin, LOOK_AHEAD);
+    /* With few blocks going round, a stream's sender reuses them right behind its receiver, and
+     * the two take each other's lines away. */
+    const struct shelf *shelf = bin->shelf;
+    bool is_cramped = found >= STREAM_MIN && entries_count(&shelf->lent) &&
+                      shelf->leased_bytes < STREAM_SLACK_BYTES;
+    return is_cramped ? HARVEST_CRAMPED : found ? HARVEST_SOME : HARVEST_NONE;
+}
+
+bool lent_search(struct cache *cache, struct size_class class, struct bin *bin)
+{
+    struct entries *stragglers = &bin->shelf->stragglers;
+    size_t looked = MIN(entries_count(stragglers), (size_t)SEARCH_MAX);
+    size_t found = 0;
+    for (size_t left = looked; left > 0; left--) {
+        if (left > PREFETCH_AHEAD)
+            __builtin_prefetch(view_at(
+                &cache->view,
+                cookie_at(entry_block(stragglers->items[stragglers->first + PREFETCH_AHEAD]))));
+        uint64_t entry = stragglers->items[stragglers->first++];
+        enum whereabouts where = recall(cache, class, entry);
+        if (where == STILL_OUT)
+            append(stragglers, entry);
+        else if (where == BACK)
+            bin_push(cache, class, bin, entry);
+        found += where == BACK;
+    }
+    /* A poor yield is cured by having more blocks going round, which a lease brings. */
+    if (found)
+        return looked < POOR_YIELD_AFTER || found >= looked / POOR_YIELD;
+    if (harvest(cache, class, bin, SEARCH_MAX))
+        return true;
+    /* So many that stay out must not hide the younger ones for ever. */
+    struct entries *lent = &bin->shelf->lent;
+    for (size_t left = entries_count(lent) > SEARCH_MAX ? SEARCH_MAX : 0; left > 0; left--)
+        append(stragglers, lent->items[lent->first++]);
+    return false;
+}
+
+void lent_note_slowly(struct cache *cache, uint64_t block, uint64_t shape)
+{
+    const struct view *view = &cache->attachment->actor.view;
+    struct size_class class;
+    struct bin *bin = class_of_block(view, block, shape, &class) ? cache_bin(cache, class) : NULL;
+    if (!bin)
+        return;
+    /* A thread that only sends has no misses. Its harvests overflow to those that allocate. */
+    struct shelf *shelf = bin->shelf;
+    if (entries_count(&shelf->lent) >= shelf->harvest_at) {
+        while (lent_search(cache, class, bin))
+            continue;
+        shelf->harvest_at = 2 * entries_count(&shelf->lent) + (size_t)(bin->end - bin->base);
+    }
+    append(&shelf->lent, entry_for(block, mark_load(view, block)));
+    cache->lending_bin = bin;
+}
+
+void lent_prefetch_next(const struct cache *cache)
+{
+    const struct bin *bin = cache->lending_bin;
+    const struct entries *lent = bin && bin->shelf ? &bin->shelf->lent : NULL;
+    if (lent && (bin->top != bin->base || entries_count(lent)))
+        prefetch_block(&cache->view, entry_block(bin->top != bin->base ? bin->top[-1]
+                                                                       : lent->items[lent->first]));
+}

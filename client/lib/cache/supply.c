@@ -1,0 +1,103 @@
+#include "client/lib/cache/supply.h"
+
+#include "client/lib/cache/depot.h"
+#include "client/lib/cache/lease.h"
+#include "client/lib/cache/lent.h"
+
+struct allocation allocation_for(uint64_t size, uint64_t room, uint64_t alignment)
+{
+    if (size <= SMALL_MAX && alignment <= SMALL_GRANULE)
+        return (struct allocation){.size = size, .class = {small_class(size), 0}};
+    uint64_t capacity = large_capacity(MAX(size, room));
+    uint32_t shift = (uint32_t)__builtin_ctzll(MAX(alignment, LARGE_GRANULE));
+    return (struct allocation){.size = size,
+                               .capacity = capacity,
+                               .class = {large_class(capacity), shift - PLAIN_ALIGNMENT_SHIFT}};
+}
+
+static bool is_big_enough(const struct view *view, uint64_t block, const struct allocation *wanted)
+{
+    struct room room = room_load(view, block);
+    return room.capacity >= wanted->size &&
+           room.alignment_shift == wanted->class.alignment + PLAIN_ALIGNMENT_SHIFT;
+}
+
+static uint64_t claim_entry(struct cache *cache, uint64_t entry, const struct allocation *wanted)
+{
+    struct attachment *attachment = cache->attachment;
+    const struct view *view = &attachment->actor.view;
+    uint64_t block = entry_block(entry);
+    uint64_t held = held_seal(cache, wanted->capacity ? SIZE_LARGE : wanted->size);
+    if (!entry_is_current(view, entry) ||
+        !(claim_freed_here(cache, block, free_seal(cache, wanted->class.index), held) ||
+          claim_common(cache, block, class_size_field(wanted->class), held)))
+        return 0;
+    if (wanted->capacity) {
+        /* The address may have been leased again since it was listed, with another size. */
+        if (!is_big_enough(view, block, wanted)) {
+            free_part(&attachment->actor, block, word_load(view, cookie_at(block)));
+            return 0;
+        }
+        word_store(view, large_size_at(block), wanted->size);
+    }
+    touch(attachment, block);
+    return block;
+}
+
+/* Huge blocks of one class differ in capacity. Those that are too small stay where they are. */
+static bool stays(const struct view *view, uint64_t entry, const struct allocation *wanted)
+{
+    if (wanted->capacity <= HUGE_MIN || !entry_is_current(view, entry))
+        return false;
+    uint64_t capacity = room_load(view, entry_block(entry)).capacity;
+    return capacity < wanted->size && large_class(capacity) == wanted->class.index;
+}
+
+static uint64_t claim_from_bin(struct cache *cache, struct bin *bin,
+                               const struct allocation *wanted)
+{
+    for (uint64_t *place = bin->top; place > bin->base;) {
+        uint64_t entry = *--place;
+        if (stays(&cache->attachment->actor.view, entry, wanted))
+            continue;
+        *place = *--bin->top;
+        uint64_t block = claim_entry(cache, entry, wanted);
+        if (block)
+            return block;
+        place = MIN(place, bin->top);
+    }
+    return 0;
+}
+
+static uint64_t claim_from_class(struct cache *cache, struct size_class class,
+                                 const struct allocation *wanted)
+{
+    struct bin *bin = cache_bin(cache, class);
+    if (!bin)
+        return 0;
+    uint64_t block = claim_from_bin(cache, bin, wanted);
+    enum harvest harvest = block ? HARVEST_NONE : lent_harvest(cache, class, bin);
+    if (harvest == HARVEST_CRAMPED)
+        return 0;
+    if (harvest == HARVEST_SOME)
+        block = claim_from_bin(cache, bin, wanted);
+    while (!block && depot_take(cache->attachment, class, bin))
+        block = claim_from_bin(cache, bin, wanted);
+    if (!block && lent_search(cache, class, bin))
+        block = claim_from_bin(cache, bin, wanted);
+    return block;
+}
+
+uint64_t cache_allocate(struct cache *cache, struct allocation *allocation)
+{
+    struct size_class class = allocation->class;
+    uint64_t block = claim_from_class(cache, class, allocation);
+    if (!block && allocation->capacity > HUGE_MIN)
+        block = claim_from_class(cache, (struct size_class){class.index + 1, class.alignment},
+                                 allocation);
+    if (!block && !allocation->only_cached)
+        block = lease_and_claim(cache, allocation);
+    /* The lease may have been only for more to go round. */
+    struct bin *bin = block ? NULL : cache_bin(cache, class);
+    return bin ? claim_from_bin(cache, bin, allocation) : block;
+}

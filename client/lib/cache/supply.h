@@ -1,0 +1,20 @@
+/* Where a block comes from when the fast path has none: the rest of its bin, what others have
+ * returned, a depot, and last a lease. */
+#pragma once
+
+#include "client/lib/cache/cache.h"
+
+struct allocation {
+    uint64_t size;
+    uint64_t capacity; /* of a large block; 0 for a small one */
+    struct size_class class;
+    bool only_cached;  /* do not ask the daemon */
+    bool may_prefault; /* its user is to fill it, or else leave it sparse */
+    bool is_zeroed;    /* set if the block is fresh from the OS */
+};
+
+/* `alignment` is 0 or a power of two; `room`, if more than `size`, is what to leave for growth. */
+struct allocation allocation_for(uint64_t size, uint64_t room, uint64_t alignment);
+
+/* Returns a block that the attachment holds alone; or 0, having failed. */
+uint64_t cache_allocate(struct cache *cache, struct allocation *allocation);

@@ -1,0 +1,90 @@
+#include "client/lib/channel/wait.h"
+
+#include <sched.h>
+
+/* A peer that is stopped between changing the ring and waking us must not hold us up for ever. */
+#define RECHECK SECOND
+
+/* Looking at a line takes it from the peer that is writing it. So in a stream, the side that is
+ * ahead keeps off for long enough to find a batch when it looks again. */
+#define KEEP_OFF_NS_A_SLOT 16
+#define KEEP_OFF_MAX_NS 3000
+
+/* A peer that is running has usually answered by then. */
+#define YIELD_AFTER_NS 1500
+
+static uint64_t blocks_since_last_wait(const struct wait *wait)
+{
+    if (wait->side == RING_SENDERS)
+        return wait->ring->capacity; /* at least: they are queued */
+    uint64_t head = ring_head(wait->ring);
+    uint64_t before = atomic_load_explicit(&wait->habits->waited_at, memory_order_relaxed);
+    atomic_store_explicit(&wait->habits->waited_at, head, memory_order_relaxed);
+    return head - before;
+}
+
+static void begin(struct wait *wait, int64_t now)
+{
+    uint64_t blocks = blocks_since_last_wait(wait);
+    wait->deadline = wait->timeout_ms < 0 ? INT64_MAX : now + wait->timeout_ms * MILLISECOND;
+    wait->spin_end = now + spin_ns(&wait->habits->spin);
+    wait->yield_at = yield_is_due(&wait->habits->yield, now, blocks)
+                         ? MIN(now + YIELD_AFTER_NS, wait->spin_end)
+                         : INT64_MAX;
+    /* After a single block, someone may be waiting for its answer. */
+    if (blocks < 2)
+        return;
+    int64_t until = now + MIN((int64_t)wait->ring->capacity * KEEP_OFF_NS_A_SLOT, KEEP_OFF_MAX_NS);
+    while (now_ns() < until)
+        spin_pause();
+}
+
+static void offer_core(struct wait *wait, int64_t before)
+{
+    wait->yield_at = INT64_MAX;
+    sched_yield();
+    int64_t now = now_ns();
+    uint64_t queued = ring_queued(wait->ring);
+    yield_learn(&wait->habits->yield, now, now - before,
+                wait->side == RING_RECEIVERS ? queued : wait->ring->capacity - queued);
+}
+
+static int sleep_on_ring(struct wait *wait, int64_t now)
+{
+    wait->has_spun = true;
+    if (!wait->announced) {
+        wait->announced = ring_announce_sleep(wait->ring, wait->side);
+        return 0;
+    }
+    if (!wait->has_slept)
+        spin_learn(&wait->habits->spin, false);
+    wait->has_slept = true;
+    uint32_t announced = wait->announced;
+    wait->announced = 0;
+    return futex_wait(&wait->ring->memory->asleep[wait->side], announced,
+                      MIN(wait->deadline - now, RECHECK));
+}
+
+int wait_a_while(struct wait *wait)
+{
+    if (!wait->timeout_ms)
+        return EAGAIN;
+    int64_t now = now_ns();
+    if (!wait->deadline)
+        begin(wait, now);
+    else if (now >= wait->deadline)
+        return EAGAIN;
+    else if (now >= wait->yield_at)
+        offer_core(wait, now);
+    else if (now < wait->spin_end)
+        spin_pause();
+    else
+        return sleep_on_ring(wait, now);
+    return 0;
+}
+
+void wait_end(const struct wait *wait)
+{
+    if (wait->deadline && !wait->has_slept)
+        spin_learn(&wait->habits->spin, true);
+}

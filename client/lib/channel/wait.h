@@ -1,0 +1,30 @@
+/* Waiting for a ring to change: spin briefly, perhaps yield, then sleep on its futex. */
+#pragma once
+
+#include "client/lib/channel/yield.h"
+#include "client/lib/spin.h"
+#include "proto/ring.h"
+
+/* What one side of an end has learned from its waits. Starts zeroed. */
+struct habits {
+    struct spin spin;
+    struct yield yield;
+    _Atomic uint64_t waited_at; /* a receiver's: the head, when it last had to wait */
+};
+
+/* One call's wait. The caller sets the first four, and zeroes the rest. */
+struct wait {
+    struct ring *ring;
+    struct habits *habits;
+    enum ring_side side;
+    int timeout_ms;
+    int64_t deadline, spin_end, yield_at;
+    uint32_t announced; /* the futex's value, once the ring has been tried again */
+    bool has_spun, has_slept;
+};
+
+/* Returns 0 when the ring should be tried again, or else EAGAIN or EINTR. */
+int wait_a_while(struct wait *wait);
+
+/* Call once a try has succeeded. */
+void wait_end(const struct wait *wait);

@@ -1,0 +1,121 @@
+/* A channel's descriptor, for event loops. The receiver arms a word in the ring when it runs dry,
+ * and the next sender writes a byte to its socket. While messages flow, nobody makes a call. */
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "client/lib/channel/channel.h"
+#include "client/lib/debug/annotate.h"
+#include "proto/futex.h"
+
+#define BORROW_PATIENCE (20 * MILLISECOND)
+#define BORROW_AGAIN_AFTER SECOND
+
+/* The daemon wakes the watcher itself as it lends the socket. A send must not wait for a daemon
+ * that is away, so then it only leaves word for it. */
+static bool borrow_waker(sbh_channel *channel, uint32_t slot)
+{
+    struct wire_packet request = channel_request(channel, WIRE_CHANNEL_WAKER);
+    struct wire_packet reply = {0};
+    request.message.body.channel.watcher = slot;
+    bool is_due = now_ns() >= channel->borrow_after;
+    if (!is_due ||
+        attachment_call_briefly(channel->attachment, &request, &reply, BORROW_PATIENCE) < 0) {
+        if (is_due)
+            channel->borrow_after = now_ns() + BORROW_AGAIN_AFTER;
+        request.message.op = WIRE_DOORBELL;
+        return connection_notify(&channel->attachment->connection, request.message) == 0;
+    }
+    if (reply.fd_count && channel->wakers) {
+        struct waker *waker = &channel->wakers[slot];
+        owned_socket_close(&waker->socket);
+        owned_socket_adopt(&waker->socket, reply.fds[--reply.fd_count]);
+        waker->serial = reply.message.body.channel.watcher_serial;
+    }
+    wire_close_fds(&reply);
+    return true;
+}
+
+static bool wake(uint32_t slot, uint32_t serial, void *context)
+{
+    sbh_channel *channel = context;
+    int saved_errno = errno;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&channel->lock);
+    if (!channel->wakers)
+        channel->wakers = calloc(RING_WATCHERS, sizeof *channel->wakers);
+    const struct waker *waker = channel->wakers ? &channel->wakers[slot] : NULL;
+    int fd = waker && waker->serial == serial ? owned_socket_fd(&waker->socket) : -1;
+    /* A full socket is readable already, and a closed one has nobody to wake. */
+    bool woken = fd >= 0 ? send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1 || errno == EAGAIN ||
+                               errno == EPIPE
+                         : borrow_waker(channel, slot);
+    pthread_mutex_unlock(&channel->lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+    return woken;
+}
+
+void channel_wake_watchers(sbh_channel *channel)
+{
+    ring_wake_watchers(&channel->ring, wake, channel);
+}
+
+void channel_drain_watcher(sbh_channel *channel)
+{
+    char bytes[512];
+    int fd = owned_socket_fd(&channel->watcher);
+    while (fd >= 0 && recv(fd, bytes, sizeof bytes, MSG_DONTWAIT) == sizeof bytes)
+        continue;
+}
+
+void channel_rearm_watcher(sbh_channel *channel)
+{
+    channel_drain_watcher(channel);
+    ring_arm_watcher(&channel->ring, channel->watcher_slot);
+    /* What was sent before the arming has woken nobody. */
+    struct hold oldest;
+    uint64_t position;
+    if (ring_peek(&channel->ring, &oldest, &position) != RING_BLOCKED ||
+        channel_side_has_left(channel, RING_SENDERS) || is_destroyed(channel->attachment))
+        wake(channel->watcher_slot, channel->watcher_serial, channel);
+}
+
+static int make_watcher(sbh_channel *channel)
+{
+    struct wire_packet request = channel_request(channel, WIRE_CHANNEL_WATCH);
+    struct wire_packet reply = {0};
+    if (attachment_call(channel->attachment, &request, &reply) < 0)
+        return -1;
+    if (reply.fd_count != 1 || reply.message.body.channel.watcher >= RING_WATCHERS) {
+        wire_close_fds(&reply);
+        return fail(EPROTO, "the daemon's reply does not describe a channel's descriptor");
+    }
+    channel->watcher_slot = reply.message.body.channel.watcher;
+    channel->watcher_serial = reply.message.body.channel.watcher_serial;
+    owned_socket_adopt(&channel->watcher, reply.fds[0]);
+    return reply.fds[0];
+}
+
+int sbh_channel_fd(sbh_channel *channel)
+{
+    if (!channel_attachment(channel))
+        return -1;
+    if (!(channel->flags & SBH_RECEIVE))
+        return fail_with(EBADF, "this end only sends, and the descriptor is for receiving");
+    pthread_mutex_lock(&channel->lock);
+    int fd = owned_socket_fd(&channel->watcher);
+    if (fd < 0)
+        fd = make_watcher(channel);
+    pthread_mutex_unlock(&channel->lock);
+    return fd;
+}
+
+void channel_close_sockets(sbh_channel *channel)
+{
+    owned_socket_close(&channel->watcher);
+    for (size_t slot = 0; channel->wakers && slot < RING_WATCHERS; slot++)
+        owned_socket_close(&channel->wakers[slot].socket);
+    free(channel->wakers);
+    channel->wakers = NULL;
+}
