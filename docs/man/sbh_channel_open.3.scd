@@ -49,7 +49,8 @@ means 64 on creation. _flags_ is 0 or any of:
 *sbh_send*() moves one of the caller's holds into the channel, waiting up to
 _timeout_ms_ for room. If it fails, the caller still has the hold.
 *sbh_receive*() moves the oldest hold out to the caller, waiting up to
-_timeout_ms_ for one. A wait spins for some microseconds, then sleeps.
+_timeout_ms_ for one. A wait spins for some microseconds, may yield its core
+on a busy channel, and then sleeps.
 
 *sbh_channel_fd*() gives a descriptor for *poll*(2) or *epoll*(7) that is
 readable when a receive may succeed or end. It stays so until a receive gives
