@@ -90,14 +90,23 @@ void stage_settle(void)
     CHECK(!exchanges_are_waiting());
 }
 
-/* Takes the place of libc's, for the library too. */
-__attribute__((visibility("default"))) ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+/* These two take the place of libc's, for the library too: a wait runs the daemon instead. */
+
+__attribute__((visibility("default"))) int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 {
-    struct pollfd reply = {.fd = fd, .events = POLLIN};
-    for (int steps = 0; !(flags & MSG_DONTWAIT) && poll(&reply, 1, 0) == 0; steps++) {
+    int ready;
+    for (int steps = 0; !(ready = ppoll(fds, count, &(struct timespec){0}, NULL)) && timeout_ms;
+         steps++) {
         CHECK(steps < STEPS_MAX);
         stage_step();
     }
+    return ready;
+}
+
+__attribute__((visibility("default"))) ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    if (!(flags & MSG_DONTWAIT))
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
     return syscall(SYS_recvmsg, fd, message, flags);
 }
 
