@@ -55,7 +55,7 @@ static size_t harvest(struct cache *cache, struct size_class class, struct bin *
 {
     const struct view *view = &cache->attachment->actor.view;
     struct entries *lent = &bin->shelf->lent;
-    size_t wanted = (size_t)MIN(bin->end - bin->base, (ptrdiff_t)HARVEST_MAX);
+    size_t wanted = MIN(bin_usual_size(class), (size_t)HARVEST_MAX);
     size_t found = 0;
     size_t fetched = 0;
     for (size_t next = lent->first;
@@ -137,7 +137,7 @@ void lent_note_slowly(struct cache *cache, uint64_t block, uint64_t shape)
     if (entries_count(&shelf->lent) >= shelf->harvest_at) {
         while (lent_search(cache, class, bin))
             continue;
-        shelf->harvest_at = 2 * entries_count(&shelf->lent) + (size_t)(bin->end - bin->base);
+        shelf->harvest_at = 2 * entries_count(&shelf->lent) + bin_usual_size(class);
     }
     append(&shelf->lent, entry_for(block, mark_load(view, block)));
     cache->lending_bin = bin;
