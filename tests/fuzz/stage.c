@@ -92,10 +92,10 @@ void stage_settle(void)
 
 /* These two take the place of libc's, for the library too: a wait runs the daemon instead. */
 
-__attribute__((visibility("default"))) int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
+__attribute__((visibility("default"))) int poll(struct pollfd *fds, nfds_t nfds, int timeout)
 {
     int ready;
-    for (int steps = 0; !(ready = ppoll(fds, count, &(struct timespec){0}, NULL)) && timeout_ms;
+    for (int steps = 0; !(ready = ppoll(fds, nfds, &(struct timespec){0}, NULL)) && timeout;
          steps++) {
         CHECK(steps < STEPS_MAX);
         stage_step();
