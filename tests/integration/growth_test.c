@@ -5,11 +5,6 @@
 #include "tests/support/fixture.h"
 #include "tests/support/raw.h"
 
-static uint64_t kernel_bytes(void)
-{
-    return process_memfd_bytes(service_pid(&service));
-}
-
 static void **fill(sbh_arena *arena, uint64_t bytes, size_t size)
 {
     void **blocks = MUST(calloc(bytes / size + 1, sizeof *blocks));

@@ -56,10 +56,10 @@ TEST(calloc_clears_a_huge_block_without_filling_its_holes)
     for (size_t at = 0; at < size; at += 10 * MIB)
         memset(used + at, 0xff, MIN(size - at, (size_t)MIB));
     free_block(arena, used);
-    uint64_t before = process_memfd_bytes(service_pid(&service));
+    uint64_t before = kernel_bytes();
     char *block = MUST(sbh_calloc(arena, 1, size));
     assert_ptr_equal(block, used);
-    assert_true(process_memfd_bytes(service_pid(&service)) < before + MIB);
+    assert_true(kernel_bytes() < before + MIB);
     assert_true(bytes_are_all(block, size, 0));
     sbh_close(arena);
 }

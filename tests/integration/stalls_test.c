@@ -115,11 +115,6 @@ static struct child lock_arena_with_free_pages(void)
     return holder;
 }
 
-static uint64_t kernel_bytes(void)
-{
-    return process_memfd_bytes(service_pid(&service));
-}
-
 /* The refusal comes only after every arena of this user has been asked for its idle memory. */
 static void assert_others_are_served(void)
 {

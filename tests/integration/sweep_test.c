@@ -1,11 +1,6 @@
 /* Memory goes back to the kernel, from caches too, and what was taken back is never touched. */
 #include "tests/support/fixture.h"
 
-static uint64_t kernel_bytes(void)
-{
-    return process_memfd_bytes(service_pid(&service));
-}
-
 static void **allocate_many(sbh_arena *arena, size_t count, size_t size)
 {
     void **blocks = MUST(calloc(count, sizeof *blocks));

@@ -79,6 +79,12 @@ static inline void fixture_expect_error(bool failed, int error, const char *call
                        failed ? sbh_last_error() : "it succeeded");
 }
 
+/* What the kernel counts in the daemon's memory files. */
+static inline uint64_t kernel_bytes(void)
+{
+    return process_memfd_bytes(service_pid(&service));
+}
+
 static inline void skip_unless_root(void)
 {
     if (geteuid() != 0) {

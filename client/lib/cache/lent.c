@@ -146,8 +146,11 @@ void lent_note_slowly(struct cache *cache, uint64_t block, uint64_t shape)
 void lent_prefetch_next(const struct cache *cache)
 {
     const struct bin *bin = cache->lending_bin;
-    const struct entries *lent = bin && bin->shelf ? &bin->shelf->lent : NULL;
-    if (lent && (bin->top != bin->base || entries_count(lent)))
-        prefetch_block(&cache->view, entry_block(bin->top != bin->base ? bin->top[-1]
-                                                                       : lent->items[lent->first]));
+    if (!bin || !bin->shelf)
+        return;
+    const struct entries *lent = &bin->shelf->lent;
+    if (bin->top != bin->base)
+        prefetch_block(&cache->view, entry_block(bin->top[-1]));
+    else if (entries_count(lent))
+        prefetch_block(&cache->view, entry_block(lent->items[lent->first]));
 }
