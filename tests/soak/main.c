@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,6 +50,7 @@ static void work_with_log(void *worker)
 {
     int log = open(client_log.text, O_WRONLY | O_APPEND);
     REQUIRE(log >= 0 && dup2(log, STDERR_FILENO) == STDERR_FILENO);
+    REQUIRE(setpgid(0, 0) == 0); /* so that reap_orphans finds its children */
     work(worker);
 }
 
@@ -58,9 +60,18 @@ static void start_worker(size_t index)
     children[index] = child_start(work_with_log, &workers[index]);
 }
 
+/* A child outlives its killed parent for a moment, in which it still holds and sends blocks. */
+static void reap_orphans(pid_t group)
+{
+    for (int status; waitpid(-group, &status, 0) > 0;)
+        tally.failures +=
+            WIFEXITED(status) ? WEXITSTATUS(status) != 0 : WTERMSIG(status) != SIGKILL;
+}
+
 static void reap_worker(size_t index, int expected_status)
 {
     tally.failures += child_wait(children[index]) != expected_status;
+    reap_orphans(children[index].pid);
     tally.rounds += workers[index].rounds;
 }
 
@@ -301,6 +312,7 @@ int main(int argc, char **argv)
     int64_t started = now_ms();
     deadline = started + (int64_t)plan.minutes * 60000;
     dice = plan.seed;
+    REQUIRE(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
     mailbox = shared_memory(sizeof *mailbox);
     workers = shared_memory(ROLES * sizeof *workers);
     service_start(&service, (struct service_options){.supervised = true});

@@ -24,11 +24,14 @@ static int parent_link = -1;
 pid_t fork_bound(void)
 {
     (void)fflush(NULL);
+    pid_t parent = getpid();
     pid_t pid = fork();
     REQUIRE(pid >= 0);
     if (pid > 0)
         return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) /* it died before that */
+        (void)raise(SIGKILL);
     /* cmocka's handlers would jump back into the parent's copy of the test runner. */
     static const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
     for (size_t i = 0; i < sizeof caught / sizeof caught[0]; i++)
