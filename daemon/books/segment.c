@@ -84,6 +84,13 @@ void segment_punch_at(const struct segment *segment, const void *start, uint64_t
     segment_punch(segment, (uint64_t)((const char *)start - segment->base), size);
 }
 
+bool segment_has_pages(const struct segment *segment, uint64_t offset, uint64_t size)
+{
+    uint64_t page = (uint64_t)getpagesize();
+    off_t data = lseek(segment->fd, (off_t)round_up(offset, page), SEEK_DATA);
+    return data >= 0 && (uint64_t)data + page <= offset + size;
+}
+
 bool segment_empty_some(const struct segment *segment, uint64_t *cursor)
 {
     off_t data = lseek(segment->fd, (off_t)*cursor, SEEK_DATA);

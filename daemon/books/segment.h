@@ -33,6 +33,9 @@ void segment_punch(const struct segment *segment, uint64_t offset, uint64_t size
 /* The same, by address. */
 void segment_punch_at(const struct segment *segment, const void *start, uint64_t size);
 
+/* Whether the file has any of the kernel's pages that lie wholly in a range. */
+bool segment_has_pages(const struct segment *segment, uint64_t offset, uint64_t size);
+
 /* Punches one slice of what is left at or after *cursor. False once nothing is. */
 bool segment_empty_some(const struct segment *segment, uint64_t *cursor);
 

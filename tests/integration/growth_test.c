@@ -1,4 +1,6 @@
 /* What makes a growing heap quick must not cost memory: huge pages, long bins, and kept giants. */
+#include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "proto/layout.h"
@@ -94,6 +96,91 @@ TEST(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost)
     close(fd);
 }
 
+/* Blocks that fill a huge page, which the kernel cannot split while `pipe` has a part of it. */
+enum { PIECE_BYTES = 64 << 10, PIECES = 32 };
+struct busy_page {
+    char *pieces[PIECES];
+    int pipe[2];
+};
+
+static struct busy_page make_busy_page(sbh_arena *arena)
+{
+    enum { COLLAPSE = 25 }; /* MADV_COLLAPSE, from Linux 6.1 */
+    struct busy_page busy;
+    for (size_t i = 0; i < PIECES; i++)
+        busy.pieces[i] = new_block(arena, PIECE_BYTES - 2 * LARGE_HEADER_BYTES, i);
+    char *page = busy.pieces[0] - sbh_offset(arena, busy.pieces[0]) % HUGE_PAGE_BYTES;
+    assert_true(busy.pieces[PIECES - 1] < page + HUGE_PAGE_BYTES);
+    bool is_huge;
+    EVENTUALLY((is_huge = madvise(page, HUGE_PAGE_BYTES, COLLAPSE) == 0) || errno != EAGAIN);
+    if (!is_huge) {
+        sbh_close(arena);
+        skip();
+    }
+    assert_int_equal(pipe2(busy.pipe, O_CLOEXEC), 0);
+    assert_int_equal(vmsplice(busy.pipe[1], &(struct iovec){busy.pieces[0], 1}, 1, 0), 1);
+    return busy;
+}
+
+static void *let_go(void *context)
+{
+    const struct busy_page *busy = context;
+    close(busy->pipe[0]);
+    close(busy->pipe[1]);
+    return NULL;
+}
+
+static void free_pieces(sbh_arena *arena, const struct busy_page *busy, size_t first, size_t step)
+{
+    for (size_t i = first; i < PIECES; i += step)
+        verify_and_free(arena, busy->pieces[i], PIECE_BYTES - 2 * LARGE_HEADER_BYTES, i);
+    SBHCTL_OK("trim");
+}
+
+TEST(a_huge_page_that_cannot_be_split_goes_back_with_its_last_block)
+{
+    sbh_arena *arena = open_arena();
+    uint64_t at_first = kernel_bytes();
+    struct busy_page busy = make_busy_page(arena);
+    free_pieces(arena, &busy, 1, 2);
+    free_pieces(arena, &busy, 0, 2);
+    let_go(&busy);
+    assert_in_range(kernel_bytes(), 0, at_first + MIB / 4);
+    sbh_close(arena);
+}
+
+static void *let_go_once_punched(void *context)
+{
+    const struct busy_page *busy = context;
+    const char *last = busy->pieces[PIECES - 1] + PIECE_BYTES / 2;
+    for (int64_t limit = now_ms() + DEADLINE_MS;
+         (peek(last) || peek(last + 1)) && now_ms() < limit;)
+        sleep_us(100);
+    sleep_us(100);
+    return let_go(context);
+}
+
+static bool half_goes_back_after_a_failed_split(void)
+{
+    sbh_arena *arena = open_arena();
+    uint64_t at_first = kernel_bytes();
+    struct busy_page busy = make_busy_page(arena);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, let_go_once_punched, &busy), 0);
+    free_pieces(arena, &busy, PIECES / 2, 1);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    bool went_back = kernel_bytes() < at_first + MIB + MIB / 4;
+    sbh_close(arena);
+    EVENTUALLY(!arena_is_listed(ARENA));
+    return went_back;
+}
+
+TEST(a_huge_page_that_was_busy_for_a_moment_is_punched_again)
+{
+    /* A try in which the thread is slow to let go proves nothing. */
+    EVENTUALLY(half_goes_back_after_a_failed_split());
+}
+
 TEST(what_one_size_has_freed_serves_the_next_at_once)
 {
     sbh_arena *arena = open_arena();
@@ -122,6 +209,8 @@ int main(void)
         WITH_DAEMON(pages_committed_ahead_of_growth_are_counted_and_go_back),
         WITH_DAEMON(sparse_blocks_among_fast_growth_stay_sparse),
         WITH_DAEMON(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost),
+        WITH_DAEMON(a_huge_page_that_cannot_be_split_goes_back_with_its_last_block),
+        WITH_DAEMON(a_huge_page_that_was_busy_for_a_moment_is_punched_again),
         WITH_DAEMON(what_one_size_has_freed_serves_the_next_at_once),
         WITH_DAEMON(giant_blocks_that_crowded_an_arena_stop_being_kept),
     };
