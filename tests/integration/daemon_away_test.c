@@ -47,6 +47,26 @@ CHILD(call_in_vain)
     wait_to_be_killed();
 }
 
+/* Each round finds some blocks returned and others still out, as a stream's sender does. */
+CHILD(stream_with_few_blocks)
+{
+    enum { BURST = 16, ROUNDS = 100 };
+    sbh_arena *arena = open_arena();
+    sbh_channel *channel = open_channel(arena, "channel", 0, 0);
+    free_block(arena, MUST(sbh_malloc(arena, 64)));
+    parent_send(0);
+    parent_receive();
+
+    for (int i = 0; i < BURST * ROUNDS; i++) {
+        assert_ok(sbh_send(channel, new_block(arena, 64, 1), 0));
+        if (i % BURST == BURST - 1) {
+            parent_send(BURST);
+            parent_receive();
+        }
+    }
+    parent_send(0);
+}
+
 static struct child start_client(void (*body)(void *))
 {
     struct child client = child_start(body, NULL);
@@ -71,6 +91,24 @@ TEST(with_the_daemon_stopped_frees_succeed_at_once)
     child_continue(service_process(&service));
     assert_int_equal(status, 0);
     assert_live(1, message_size(BLOCKS));
+}
+
+TEST(with_the_daemon_stopped_a_stream_goes_on_with_the_blocks_that_it_has)
+{
+    struct child client = start_client(stream_with_few_blocks);
+    sbh_arena *arena = open_arena();
+    sbh_channel *channel = open_channel(arena, "channel", 0, SBH_RECEIVE);
+    child_stop(service_process(&service));
+    int64_t start = now_ms();
+    child_send(client, 0);
+    for (uint64_t queued = 0, sent; (sent = child_receive(client)); child_send(client, 0))
+        for (queued += sent; queued > 1; queued--)
+            verify_and_free(arena, MUST(sbh_receive(channel, 0)), 64, 1);
+    int64_t elapsed = now_ms() - start;
+    child_continue(service_process(&service));
+    child_finish(client);
+    sbh_close(arena);
+    assert_true(elapsed < PATIENCE_MS);
 }
 
 /* The request is still in the socket when the daemon comes back. */
@@ -128,6 +166,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(with_the_daemon_dead_frees_succeed_at_once),
         WITH_DAEMON(with_the_daemon_stopped_frees_succeed_at_once),
+        WITH_DAEMON(with_the_daemon_stopped_a_stream_goes_on_with_the_blocks_that_it_has),
         WITH_SUPERVISOR(a_call_gives_up_after_5_s_and_then_never_takes_effect),
         WITH_DAEMON(a_daemon_that_starts_afresh_does_not_adopt_old_clients),
         WITH_DAEMON(a_descriptor_still_wakes_after_a_send_that_the_daemon_missed),

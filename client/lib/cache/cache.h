@@ -23,6 +23,7 @@ struct shelf {
     size_t harvest_at;         /* how many may be lent before we look without need */
     uint64_t leased_bytes;     /* since misses began to follow each other */
     int64_t leased_at;
+    int64_t slack_after; /* when to try again, if a lease for slack has failed */
 };
 
 struct cache {

@@ -13,6 +13,8 @@
 #define GROWING_BYTES_A_SECOND (4 * MIB)
 #define RUN_MAX (PAGE_BYTES / SMALL_GRANULE)
 #define STILL_MISSING SECOND
+#define SLACK_PATIENCE (20 * MILLISECOND)
+#define SLACK_AGAIN_AFTER SECOND
 #define SURPLUS_MAX (WIRE_TAIL_MAX / sizeof(uint64_t))
 
 /* Too big for a small thread's stack. */
@@ -24,6 +26,7 @@ struct scratch {
 struct lease {
     struct size_class class;
     uint64_t capacity;
+    bool is_for_slack; /* the bin has blocks, so this one waits for nobody */
     const struct wire_run *runs;
     size_t run_count;
 };
@@ -118,6 +121,14 @@ static void list_blocks(struct cache *cache, const struct lease *lease, uint64_t
     }
 }
 
+static int call(struct cache *cache, const struct lease *lease, struct wire_packet *request,
+                struct wire_packet *reply)
+{
+    if (!lease->is_for_slack)
+        return attachment_call_locked(cache->attachment, request, reply);
+    return connection_call_within(&cache->attachment->connection, request, reply, SLACK_PATIENCE);
+}
+
 /* Gives back surplus first, until that is more than the lease takes. */
 static int request_lease(struct cache *cache, struct wire_message message, struct lease *lease,
                          struct scratch *scratch, struct wire_packet *reply)
@@ -131,7 +142,7 @@ static int request_lease(struct cache *cache, struct wire_message message, struc
         request.message.body.lease.count = is_last ? message.body.lease.count : 0;
         *reply = (struct wire_packet){.tail = scratch->runs,
                                       .tail_size = WIRE_RUNS_MAX * sizeof(struct wire_run)};
-        if (attachment_call_locked(cache->attachment, &request, reply) < 0)
+        if (call(cache, lease, &request, reply) < 0)
             return -1;
         if (!is_last)
             continue;
@@ -159,7 +170,8 @@ static int obtain(struct cache *cache, struct shelf *shelf, struct lease *lease,
     if (is_dense && note_growth(cache, message.body.lease.count * footprint, now))
         message.flags = WIRE_GROWING;
 
-    if (attachment_lock_calls(attachment) < 0)
+    if (lease->is_for_slack ? pthread_mutex_trylock(&attachment->call_lock) != 0
+                            : attachment_lock_calls(attachment) < 0)
         return -1;
     struct wire_packet reply;
     int result = request_lease(cache, message, lease, scratch, &reply);
@@ -178,7 +190,7 @@ static int obtain(struct cache *cache, struct shelf *shelf, struct lease *lease,
     return result;
 }
 
-uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation)
+static uint64_t take_lease(struct cache *cache, struct allocation *allocation, bool is_for_slack)
 {
     struct attachment *attachment = cache->attachment;
     const struct view *view = &attachment->actor.view;
@@ -190,7 +202,8 @@ uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation)
     }
     struct lease lease = {.class = allocation->class,
                           .capacity = allocation->capacity ? allocation->capacity
-                                                           : small_capacity(allocation->size)};
+                                                           : small_capacity(allocation->size),
+                          .is_for_slack = is_for_slack};
     uint64_t block = 0;
     if (obtain(cache, bin->shelf, &lease, scratch, &allocation->is_zeroed) == 0) {
         block = lease.runs[0].offset;
@@ -204,6 +217,23 @@ uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation)
             prefault_if_likely_filled(view, &cache->fill_history, block, allocation->size);
     }
     free(scratch);
+    return block;
+}
+
+uint64_t lease_and_claim(struct cache *cache, struct allocation *allocation)
+{
+    return take_lease(cache, allocation, false);
+}
+
+uint64_t lease_for_slack(struct cache *cache, struct shelf *shelf, struct allocation *allocation)
+{
+    if (allocation->only_cached || now_ns() < shelf->slack_after)
+        return 0;
+    int saved_errno = errno;
+    uint64_t block = take_lease(cache, allocation, true);
+    if (!block)
+        shelf->slack_after = now_ns() + SLACK_AGAIN_AFTER;
+    errno = saved_errno;
     return block;
 }
 

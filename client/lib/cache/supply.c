@@ -70,7 +70,7 @@ static uint64_t claim_from_bin(struct cache *cache, struct bin *bin,
 }
 
 static uint64_t claim_from_class(struct cache *cache, struct size_class class,
-                                 const struct allocation *wanted)
+                                 struct allocation *wanted)
 {
     struct bin *bin = cache_bin(cache, class);
     if (!bin)
@@ -78,8 +78,8 @@ static uint64_t claim_from_class(struct cache *cache, struct size_class class,
     uint64_t block = claim_from_bin(cache, bin, wanted);
     enum harvest harvest = block ? HARVEST_NONE : lent_harvest(cache, class, bin);
     if (harvest == HARVEST_CRAMPED)
-        return 0;
-    if (harvest == HARVEST_SOME)
+        block = lease_for_slack(cache, bin->shelf, wanted);
+    if (!block && harvest != HARVEST_NONE)
         block = claim_from_bin(cache, bin, wanted);
     while (!block && depot_take(cache->attachment, class, bin))
         block = claim_from_bin(cache, bin, wanted);
@@ -97,7 +97,5 @@ uint64_t cache_allocate(struct cache *cache, struct allocation *allocation)
                                  allocation);
     if (!block && !allocation->only_cached)
         block = lease_and_claim(cache, allocation);
-    /* The lease may have been only for more to go round. */
-    struct bin *bin = block ? NULL : cache_bin(cache, class);
-    return bin ? claim_from_bin(cache, bin, allocation) : block;
+    return block;
 }
