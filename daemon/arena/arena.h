@@ -59,8 +59,9 @@ struct arena {
     uint64_t charged;   /* bytes, to its owner */
     uint64_t addresses; /* GiB, likewise */
 
-    struct chore chore;        /* see release.h */
-    struct heap_plan punching; /* by the chore; otherwise empty */
+    struct chore chore;                /* see release.h */
+    struct heap_plan punching;         /* by the chore; otherwise empty */
+    bool has_stayed[HEAP_PLAN_RANGES]; /* in memory, of those ranges; the chore writes it */
 
     struct census census;
     struct sweep_state sweep;

@@ -17,6 +17,12 @@ static uint64_t stride_of(const struct pending_lease *lease)
 
 static void forget(struct attachment *attachment)
 {
+    /* release_range may have punched some of it, before the client made it whole. */
+    uint64_t huge_page = attachment->books->lease.huge_page;
+    if (huge_page) {
+        heap_commit_ahead(attachment->arena->heap, huge_page, HUGE_PAGE_BYTES);
+        sweep_wake(attachment->arena);
+    }
     BOOKS_SET(attachment->books->lease.id, 0);
     journal_commit();
     LIST_REMOVE(attachment, in_leasing);

@@ -1,7 +1,8 @@
 /* What makes a growing heap quick must not cost memory: huge pages, long bins, and kept giants. */
 #include <fcntl.h>
-#include <pthread.h>
+
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "proto/layout.h"
 #include "tests/support/fixture.h"
@@ -58,24 +59,60 @@ CHILD(use_and_leave)
     free(fill(open_arena(), 32 * MIB, 64 * KIB));
 }
 
-TEST(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost)
+struct raw_client {
+    int fd;
+    struct wire_packet opened;
+    struct token *token;
+};
+
+static struct raw_client open_raw_client(void)
 {
-    int fd = raw_connect();
+    struct raw_client client = {.fd = raw_connect()};
     struct wire_message message = raw_message(WIRE_OPEN, WIRE_CALLER, ARENA);
     message.flags = SBH_CREATE;
-    struct wire_packet opened = raw_call(fd, message);
-    assert_int_equal(opened.fd_count, WIRE_FD_ARENA + 1);
-    struct token *token = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
-                               opened.fds[WIRE_FD_OWN_TOKEN], 0);
-    message = raw_message(WIRE_LEASE, 0, "");
+    client.opened = raw_call(client.fd, message);
+    assert_int_equal(client.opened.fd_count, WIRE_FD_ARENA + 1);
+    client.token = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        client.opened.fds[WIRE_FD_OWN_TOKEN], 0);
+    return client;
+}
+
+static void close_raw_client(struct raw_client *client)
+{
+    munmap(client->token, PAGE_BYTES);
+    wire_close_fds(&client->opened);
+    close(client->fd);
+}
+
+static struct wire_packet ask_for_lease(const struct raw_client *client, uint32_t count)
+{
+    struct wire_message message = raw_message(WIRE_LEASE, 0, "");
     message.flags = WIRE_GROWING;
     message.body.lease.capacity = COOKIE_BYTES;
-    message.body.lease.count = 1;
-    token->request = message.id = 2;
-    struct wire_packet leased = raw_call(fd, message);
-    assert_true(leased.message.flags & WIRE_HUGE_PAGE);
-    uint64_t page = round_down(((struct wire_run *)leased.tail)->offset, HUGE_PAGE_BYTES);
+    message.body.lease.count = count;
+    client->token->request = message.id = count ? 2 : 3;
+    return raw_call(client->fd, message);
+}
 
+static uint64_t lease_huge_page(const struct raw_client *client)
+{
+    struct wire_packet leased = ask_for_lease(client, 1);
+    assert_true(leased.message.flags & WIRE_HUGE_PAGE);
+    return round_down(((struct wire_run *)leased.tail)->offset, HUGE_PAGE_BYTES);
+}
+
+static void commit_page_and_give_up_lease(const struct raw_client *client, uint64_t page)
+{
+    assert_int_equal(fallocate(client->opened.fds[WIRE_FD_ARENA], 0, (off_t)page, HUGE_PAGE_BYTES),
+                     0);
+    assert_int_equal(ask_for_lease(client, 0).message.error, 0);
+    SBHCTL_OK("trim");
+}
+
+TEST(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost)
+{
+    struct raw_client slow = open_raw_client();
+    uint64_t page = lease_huge_page(&slow);
     SBHCTL_OK("trim");
     uint64_t before = kernel_bytes();
     child_run(use_and_leave, NULL);
@@ -83,102 +120,72 @@ TEST(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost)
     uint64_t wakeups = process_wakeups(service_pid(&service));
     sleep_ms(1200);
     assert_in_range(process_wakeups(service_pid(&service)) - wakeups, 0, 20); /* its ticks */
-    static const char zeros[HUGE_PAGE_BYTES];
-    assert_int_equal(pwrite(opened.fds[WIRE_FD_ARENA], zeros, sizeof zeros, (off_t)page),
-                     sizeof zeros);
-    token->request = message.id = 3;
-    message.body.lease.count = 0;
-    assert_int_equal(raw_call(fd, message).message.error, 0);
-    SBHCTL_OK("trim");
-    assert_true(kernel_bytes() < before + MIB / 4);
-    munmap(token, PAGE_BYTES);
-    wire_close_fds(&opened);
-    close(fd);
+    commit_page_and_give_up_lease(&slow, page);
+    assert_in_range(kernel_bytes(), 0, before + MIB / 4);
+    close_raw_client(&slow);
 }
 
-/* Blocks that fill a huge page, which the kernel cannot split while `pipe` has a part of it. */
-enum { PIECE_BYTES = 64 << 10, PIECES = 32 };
-struct busy_page {
-    char *pieces[PIECES];
-    int pipe[2];
-};
-
-static struct busy_page make_busy_page(sbh_arena *arena)
+/* The daemon punches a large ring's place first, and makes it if the request still stands then. */
+TEST(a_ring_that_was_never_made_leaves_no_gap_in_a_slow_clients_huge_page)
 {
+    struct raw_client slow = open_raw_client();
+    struct raw_client client = open_raw_client();
+    uint64_t page = lease_huge_page(&slow);
+    uint64_t before = kernel_bytes();
+    const struct arena_header *header =
+        mmap(NULL, PAGE_BYTES, PROT_READ, MAP_SHARED, client.opened.fds[WIRE_FD_ARENA], 0);
+    struct wire_packet request = {raw_message(WIRE_CHANNEL_OPEN, 0, ""), "c", 1, {0}, 0};
+    request.message.flags = SBH_CREATE | SBH_SEND;
+    request.message.body.channel.capacity = 65536;
+    client.token->request = request.message.id = 2;
+    uint64_t served = header->served;
+    assert_int_equal(wire_send(client.fd, &request), 0);
+    for (int64_t limit = now_ms() + DEADLINE_MS; header->served == served && now_ms() < limit;)
+        continue;
+    client.token->request = 0;
+    SBHCTL_OK("trim");
+    bool was_made_all_the_same = recv(client.fd, NULL, 0, MSG_DONTWAIT) == 0;
+    munmap((void *)header, PAGE_BYTES);
+    commit_page_and_give_up_lease(&slow, page);
+    assert_in_range(kernel_bytes(), 0, before + (was_made_all_the_same ? MIB : MIB / 4));
+    close_raw_client(&client);
+    close_raw_client(&slow);
+}
+
+/* The kernel cannot split a page of which a pipe has a part. */
+TEST(the_free_half_of_a_busy_huge_page_stays_counted_until_it_goes_back)
+{
+    enum { PIECES = 32, SIZE = HUGE_PAGE_BYTES / PIECES - 2 * LARGE_HEADER_BYTES };
     enum { COLLAPSE = 25 }; /* MADV_COLLAPSE, from Linux 6.1 */
-    struct busy_page busy;
+    sbh_arena *arena = open_arena();
+    uint64_t at_first = kernel_bytes();
+    char *pieces[PIECES];
     for (size_t i = 0; i < PIECES; i++)
-        busy.pieces[i] = new_block(arena, PIECE_BYTES - 2 * LARGE_HEADER_BYTES, i);
-    char *page = busy.pieces[0] - sbh_offset(arena, busy.pieces[0]) % HUGE_PAGE_BYTES;
-    assert_true(busy.pieces[PIECES - 1] < page + HUGE_PAGE_BYTES);
+        pieces[i] = new_block(arena, SIZE, i);
+    char *page = pieces[0] - sbh_offset(arena, pieces[0]) % HUGE_PAGE_BYTES;
+    assert_true(pieces[PIECES - 1] < page + HUGE_PAGE_BYTES);
     bool is_huge;
     EVENTUALLY((is_huge = madvise(page, HUGE_PAGE_BYTES, COLLAPSE) == 0) || errno != EAGAIN);
     if (!is_huge) {
         sbh_close(arena);
         skip();
     }
-    assert_int_equal(pipe2(busy.pipe, O_CLOEXEC), 0);
-    assert_int_equal(vmsplice(busy.pipe[1], &(struct iovec){busy.pieces[0], 1}, 1, 0), 1);
-    return busy;
-}
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    assert_int_equal(vmsplice(ends[1], &(struct iovec){pieces[0], 1}, 1, 0), 1);
 
-static void *let_go(void *context)
-{
-    const struct busy_page *busy = context;
-    close(busy->pipe[0]);
-    close(busy->pipe[1]);
-    return NULL;
-}
-
-static void free_pieces(sbh_arena *arena, const struct busy_page *busy, size_t first, size_t step)
-{
-    for (size_t i = first; i < PIECES; i += step)
-        verify_and_free(arena, busy->pieces[i], PIECE_BYTES - 2 * LARGE_HEADER_BYTES, i);
+    for (size_t i = 1; i < PIECES; i += 2)
+        verify_and_free(arena, pieces[i], SIZE, i);
     SBHCTL_OK("trim");
-}
-
-TEST(a_huge_page_that_cannot_be_split_goes_back_with_its_last_block)
-{
-    sbh_arena *arena = open_arena();
-    uint64_t at_first = kernel_bytes();
-    struct busy_page busy = make_busy_page(arena);
-    free_pieces(arena, &busy, 1, 2);
-    free_pieces(arena, &busy, 0, 2);
-    let_go(&busy);
-    assert_in_range(kernel_bytes(), 0, at_first + MIB / 4);
+    sleep_ms(3500); /* for an idle daemon to fall asleep */
+    assert_true(arena_usage(ARENA).committed_bytes >= HUGE_PAGE_BYTES);
+    close(ends[0]);
+    close(ends[1]);
+    EVENTUALLY(kernel_bytes() < at_first + MIB + MIB / 4);
+    EVENTUALLY(arena_usage(ARENA).committed_bytes < MIB + MIB / 4);
+    for (size_t i = 0; i < PIECES; i += 2)
+        verify_and_free(arena, pieces[i], SIZE, i);
     sbh_close(arena);
-}
-
-static void *let_go_once_punched(void *context)
-{
-    const struct busy_page *busy = context;
-    const char *last = busy->pieces[PIECES - 1] + PIECE_BYTES / 2;
-    for (int64_t limit = now_ms() + DEADLINE_MS;
-         (peek(last) || peek(last + 1)) && now_ms() < limit;)
-        sleep_us(100);
-    sleep_us(100);
-    return let_go(context);
-}
-
-static bool half_goes_back_after_a_failed_split(void)
-{
-    sbh_arena *arena = open_arena();
-    uint64_t at_first = kernel_bytes();
-    struct busy_page busy = make_busy_page(arena);
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, let_go_once_punched, &busy), 0);
-    free_pieces(arena, &busy, PIECES / 2, 1);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    bool went_back = kernel_bytes() < at_first + MIB + MIB / 4;
-    sbh_close(arena);
-    EVENTUALLY(!arena_is_listed(ARENA));
-    return went_back;
-}
-
-TEST(a_huge_page_that_was_busy_for_a_moment_is_punched_again)
-{
-    /* A try in which the thread is slow to let go proves nothing. */
-    EVENTUALLY(half_goes_back_after_a_failed_split());
 }
 
 TEST(what_one_size_has_freed_serves_the_next_at_once)
@@ -209,8 +216,8 @@ int main(void)
         WITH_DAEMON(pages_committed_ahead_of_growth_are_counted_and_go_back),
         WITH_DAEMON(sparse_blocks_among_fast_growth_stay_sparse),
         WITH_DAEMON(a_slow_clients_huge_page_holds_nothing_up_and_is_not_lost),
-        WITH_DAEMON(a_huge_page_that_cannot_be_split_goes_back_with_its_last_block),
-        WITH_DAEMON(a_huge_page_that_was_busy_for_a_moment_is_punched_again),
+        WITH_DAEMON(a_ring_that_was_never_made_leaves_no_gap_in_a_slow_clients_huge_page),
+        WITH_DAEMON(the_free_half_of_a_busy_huge_page_stays_counted_until_it_goes_back),
         WITH_DAEMON(what_one_size_has_freed_serves_the_next_at_once),
         WITH_DAEMON(giant_blocks_that_crowded_an_arena_stop_being_kept),
     };

@@ -6,9 +6,6 @@
 #include "daemon/arena/sweep/sweep.h"
 #include "proto/mark.h"
 
-#define PUNCH_TRIES 4
-#define PUNCH_PAUSE_US 1000
-
 bool release_spares(const struct arena *arena, uint64_t offset)
 {
     const struct heap_plan *plan = &arena->punching;
@@ -34,68 +31,39 @@ static void outdate_windows(struct arena *arena, struct heap_range range)
         atomic_fetch_add(mark_of_window(view, window), MARK_GENERATION);
 }
 
-/* The kernel frees a part of a huge page only if it can split the page, and of a 16 or 64 KiB page
- * never. So a punch takes in the released pages beside it, up to the ends of its huge pages. */
-static struct heap_range widen(const struct heap *heap, struct heap_range range)
+/* A kernel with pages larger than ours frees one only if a single punch covers all of it. */
+static struct heap_range widen(const struct arena *arena, struct heap_range range)
 {
+    uint64_t page = (uint64_t)getpagesize();
     uint64_t start = range.offset;
     uint64_t end = start + range.size;
-    for (uint64_t step = HUGE_PAGE_BYTES / 2; step >= PAGE_BYTES; step /= 2) {
-        if (step <= start % HUGE_PAGE_BYTES && heap_is_uncommitted(heap, start - step, step))
-            start -= step;
-        if (step <= round_up(end, HUGE_PAGE_BYTES) - end && heap_is_uncommitted(heap, end, step))
-            end += step;
-    }
+    while (start % page != 0 && !release_spares(arena, start - PAGE_BYTES))
+        start -= PAGE_BYTES;
+    while (end % page != 0 && !release_spares(arena, end))
+        end += PAGE_BYTES;
     return (struct heap_range){start, end - start};
 }
 
-/* Widens the plan's ranges, and makes one of those that then overlap. */
-static void widen_plan(const struct heap *heap, struct heap_plan *plan)
-{
-    size_t count = 0;
-    struct heap_range *last = NULL;
-    for (size_t i = 0; i < plan->count; i++) {
-        struct heap_range range = plan->ranges[i];
-        if (!range.size) {
-            plan->ranges[count++] = range;
-            continue;
-        }
-        range = widen(heap, range);
-        if (last && range.offset <= last->offset + last->size) {
-            last->size = range.offset + range.size - last->offset;
-        } else {
-            last = &plan->ranges[count++];
-            *last = range;
-        }
-    }
-    plan->count = count;
-}
-
-/* False if the kernel has only cleared some of the pages. */
-static bool punch_range(const struct segment *memory, struct heap_range range)
-{
-    uint64_t end = range.offset + range.size;
-    for (uint64_t start = range.offset, stop; start < end; start = stop) {
-        stop = MIN(round_down(start, HUGE_PAGE_BYTES) + 2 * PUNCH_SLICE, end);
-        segment_punch(memory, start, stop - start);
-    }
-    return !segment_has_pages(memory, range.offset, range.size);
-}
-
-/* A split fails while anyone refers to the page, as a fault or an exit does for a moment. */
 static void punch_pages(void *context)
 {
     struct arena *arena = context;
-    bool is_gone[HEAP_PLAN_RANGES] = {0};
-    for (unsigned tries = 1;; tries++) {
-        bool all_are_gone = true;
-        for (size_t i = 0; i < arena->punching.count; i++) {
-            is_gone[i] = is_gone[i] || punch_range(&arena->memory, arena->punching.ranges[i]);
-            all_are_gone &= is_gone[i];
-        }
-        if (all_are_gone || tries == PUNCH_TRIES)
-            return;
-        usleep(PUNCH_PAUSE_US);
+    for (size_t i = 0; i < arena->punching.count; i++) {
+        struct heap_range range = arena->punching.ranges[i];
+        for (uint64_t done = 0; done < range.size; done += 2 * PUNCH_SLICE)
+            segment_punch(&arena->memory, range.offset + done,
+                          MIN(range.size - done, 2 * PUNCH_SLICE));
+    }
+}
+
+/* A punch only clears a part of a huge page that the kernel cannot split, which is so while anyone
+ * refers to the page: a fault, an exiting process, a pipe or a device. */
+static void punch_and_check_pages(void *context)
+{
+    struct arena *arena = context;
+    punch_pages(arena);
+    for (size_t i = 0; i < arena->punching.count; i++) {
+        struct heap_range range = arena->punching.ranges[i];
+        arena->has_stayed[i] = segment_has_pages(&arena->memory, range.offset, range.size);
     }
 }
 
@@ -104,10 +72,23 @@ static void punch_books(void *context, void *start, uint64_t size)
     segment_punch_at(context, start, size);
 }
 
+/* What has stayed in memory stays in the books, for the next tick to try again. */
+static void omit_what_stayed(struct arena *arena)
+{
+    for (size_t i = 0; i < arena->punching.count; i++) {
+        if (!arena->has_stayed[i])
+            continue;
+        arena->has_stayed[i] = false;
+        arena->punching.ranges[i].size = 0;
+        sweep_wake(arena);
+    }
+}
+
 static void finish_punching(void *context)
 {
     struct arena *arena = context;
     if (arena->books) {
+        omit_what_stayed(arena);
         struct heap_releaser releaser = {NULL, punch_books, &arena->store.segment};
         heap_finish_release(arena->heap, &arena->punching, &releaser);
         journal_commit();
@@ -117,13 +98,16 @@ static void finish_punching(void *context)
     sweep_resume();
 }
 
-static void start_punching(struct arena *arena)
+static void start_punching(struct arena *arena, chore_callback *punch)
 {
-    for (size_t i = 0; i < arena->punching.count; i++)
-        if (arena->punching.ranges[i].size)
-            outdate_windows(arena, arena->punching.ranges[i]);
-    widen_plan(arena->heap, &arena->punching);
-    chore_start(&arena->chore, punch_pages, finish_punching, arena);
+    for (size_t i = 0; i < arena->punching.count; i++) {
+        struct heap_range *range = &arena->punching.ranges[i];
+        if (!range->size)
+            continue;
+        outdate_windows(arena, *range);
+        *range = widen(arena, *range);
+    }
+    chore_start(&arena->chore, punch, finish_punching, arena);
 }
 
 /* Ends the plan before a pending lease's huge page, if it meets one, and moves *from past that. */
@@ -151,7 +135,7 @@ bool release_some(struct arena *arena, uint64_t *from, bool all)
         journal_commit();
     } while (stop_at_pending_page(arena, from) && !arena->punching.count);
     if (arena->punching.count) {
-        start_punching(arena);
+        start_punching(arena, punch_and_check_pages);
         return true;
     }
     chore_forgive(&arena->chore);
@@ -168,7 +152,7 @@ void release_range(struct arena *arena, uint64_t offset, uint64_t size)
     uint64_t end = round_up(MIN(offset + size, heap_usage(arena->heap).top), PAGE_BYTES);
     arena->punching.ranges[0] = (struct heap_range){start, end - start};
     arena->punching.count = 1;
-    start_punching(arena);
+    start_punching(arena, punch_pages); /* the caller needs only zeros, and uses the pages next */
 }
 
 /* The last close would free the pages too, but all at once, in our loop or in systemd's. */
