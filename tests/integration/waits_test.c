@@ -50,6 +50,11 @@ static struct child start_waiter(enum wait wait)
 {
     struct child child = child_start(wait_for_ever, &wait);
     child_receive(child);
+    /* A lookup first sleeps for the daemon's answer, which no signal interrupts. */
+    if (wait == LOOKUP) {
+        child_wait_asleep(child);
+        child_wait_asleep(service_process(&service));
+    }
     child_wait_asleep(child);
     return child;
 }
@@ -137,6 +142,8 @@ TEST(the_descriptor_is_readable_until_a_receive_gives_eagain)
         assert_int_equal(receive_message(arena, receiver), number);
         assert_true(is_readable(fd, 0));
         assert_int_equal(receive_message(arena, receiver), number + 1);
+        /* The daemon wakes descriptors too. Once it has answered, it has no wake-up under way. */
+        assert_fails(sbh_lookup(arena, "none", 0), ENOENT);
         assert_fails(sbh_receive(receiver, 0), EAGAIN);
         assert_false(is_readable(fd, 0));
         if (number + 2 < 1000)
