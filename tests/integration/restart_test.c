@@ -162,7 +162,8 @@ TEST(no_call_fails_and_no_byte_differs_in_200_kills_under_load)
     struct churn_control *controls = shared_memory((CHURNERS + 1) * sizeof *controls);
     sbh_arena *arena = open_arena();
     SBHCTL_OK("check");
-    unsigned stored = service.supervision->stored;
+    const unsigned stored = 1 + 2 + 2; /* the root books, the arena's two and the attachment's */
+    EVENTUALLY(service.supervision->stored == stored);
     struct child clients[CHURNERS + 1];
     for (size_t i = 0; i <= CHURNERS; i++) {
         controls[i].seed = i;

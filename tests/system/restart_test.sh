@@ -9,8 +9,8 @@ store_is_as_at_first() {
 
 head -c 3000000 /dev/urandom >"$scratch/file"
 sbhctl put unattended file "$scratch/file"
-sleep 1 # for systemd to hear that sbhctl's own descriptors are gone
-stored_at_first=$(property NFileDescriptorStore)
+stored_at_first=3 # the root books and the arena's two, once sbhctl's own descriptors are gone
+eventually store_is_as_at_first
 start_survivor main 3
 survivor=$!
 
