@@ -6,7 +6,7 @@ import select
 import numpy as np
 import pytest
 import sbh
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 
 def run(coroutine):
@@ -54,8 +54,28 @@ def test_descriptor_made_after_a_send_is_readable(channel):
     assert channel.receive(0)[:] == b"early"
 
 
+def count_descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
+def borrow_waker(channel):
+    """Send until the daemon has lent the socket that wakes the descriptor; a slow one does not."""
+    channel.fileno()
+    before = count_descriptors()
+
+    def has_borrowed():
+        channel.send(b"")
+        channel.receive(0)
+        with pytest.raises(BlockingIOError):
+            channel.receive(0)
+        return count_descriptors() > before
+
+    eventually(has_borrowed)
+
+
 def test_cancellation_loses_no_block_and_no_descriptor(channel):
     generator = random.Random(3)
+    borrow_waker(channel)
 
     async def main():
         outcomes, descriptor_counts = set(), set()
@@ -68,7 +88,7 @@ def test_cancellation_loses_no_block_and_no_descriptor(channel):
             await asyncio.wait([task])
             outcomes.add(task.cancelled())
             assert (channel.receive(0) if task.cancelled() else task.result()) == number
-            descriptor_counts.add(len(os.listdir("/proc/self/fd")))
+            descriptor_counts.add(count_descriptors())
         assert outcomes == {True, False} and len(descriptor_counts) == 1
 
     run(main())
