@@ -122,7 +122,9 @@ TEST(get_spares_the_file_of_a_missing_name_and_reports_write_errors)
 
 TEST(progress_shows_only_on_a_terminal)
 {
-    SHELL_OK("echo '(printf 123; sleep 1; printf 45) | sbhctl put test name --replace' >slow");
+    /* The pause begins once sbhctl has emptied the pipe, and so has started its clock. */
+    SHELL_OK("echo '(printf 123; while read -t 0 </dev/stdout; do sleep 0.01; done;"
+             "sleep 1; printf 45) | sbhctl put test name --replace' >slow");
     assert_prints(SHELL_OK("script -qec 'bash slow' /dev/null </dev/null"), "\r5 B, ");
     assert_string_equal(SHELL_OK("bash slow")->err, "");
 }

@@ -241,11 +241,11 @@ TEST(threads_open_and_close_at_once)
     assert_false(arena_is_listed(ARENA));
 }
 
-static atomic_bool stop_calling;
+static atomic_bool has_called, stop_calling;
 
 THREAD(keep_calling_the_daemon)
 {
-    while (!stop_calling)
+    for (; !stop_calling; has_called = true)
         assert_fails(sbh_unlink(arena, "missing"), ENOENT);
     return NULL;
 }
@@ -261,7 +261,7 @@ TEST(a_fork_amid_the_call_of_another_thread_inherits_no_lock)
     arena = open_limited(32 * MIB);
     assert_fails(sbh_unlink(arena, "missing"), ENOENT);
     pthread_t caller = thread_start(keep_calling_the_daemon, NULL);
-    sleep_ms(20);
+    EVENTUALLY(has_called);
     for (int round = 0; round < 30; round++)
         child_run(use_the_inherited_arena, NULL);
     stop_calling = true;
