@@ -72,7 +72,8 @@ inside() {
 
 wait_for_boot() {
     for _ in {1..1000}; do
-        init=$(pgrep -P "$outer") && [[ -S /proc/$init/root/run/systemd/private ]] &&
+        # pgrep briefly holds every process's memory, which can delay a death in another test.
+        init=${init:-$(pgrep -P "$outer")} && [[ -S /proc/$init/root/run/systemd/private ]] &&
             [[ $(<"/proc/$init/comm") == systemd ]] &&
             inside systemctl -q is-active default.target && return
         kill -0 "$outer" 2>/dev/null || break
