@@ -70,8 +70,8 @@ static void end_misbehaving(void)
 static bool push(int fd, struct wire_packet *packet)
 {
     int error;
-    while ((error = wire_send(fd, packet)) == EAGAIN)
-        REQUIRE(poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, DEADLINE_MS) == 1);
+    /* POLLOUT would come only after some 200 requests, which may each be a whole sweep. */
+    EVENTUALLY((error = wire_send(fd, packet)) != EAGAIN);
     return !error;
 }
 
