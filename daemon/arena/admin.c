@@ -49,8 +49,10 @@ static void examine_those_who_hung_up(struct arena *arena)
 
 enum outcome admin_settle(struct arena *arena, uint32_t work, uint64_t *ticket)
 {
-    if (!*ticket)
+    if (*ticket < arena->sweep.first_ticket) {
+        *ticket = 0;
         examine_those_who_hung_up(arena);
+    }
     return sweep_wait(arena, work, ticket);
 }
 

@@ -7,6 +7,7 @@
 #include "daemon/arena/sweep/obituary.h"
 #include "daemon/arena/sweep/release.h"
 #include "daemon/arena/sweep/revoke.h"
+#include "daemon/arena/sweep/sweep.h"
 #include "daemon/store.h"
 #include "proto/mark.h"
 
@@ -67,6 +68,7 @@ static struct arena *arena_new(uint32_t index, uint64_t span)
     if (!arena)
         return NULL;
     arena->index = index;
+    arena->sweep.first_ticket = sweep_ticket();
     arena->memory.fd = arena->store.segment.fd = -1;
     if (census_open(&arena->census, span))
         return arena;

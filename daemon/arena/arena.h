@@ -34,9 +34,10 @@ struct sweep_state {
     struct pass pass;
     uint32_t wanted; /* for the next pass */
     uint64_t wanted_ticket;
-    bool awake;      /* ticking; if not, the doorbell is armed */
-    bool releasing;  /* free pages, between passes */
-    int64_t cool_at; /* the next tick */
+    uint64_t first_ticket; /* older ones were taken for an earlier arena of its name */
+    bool awake;            /* ticking; if not, the doorbell is armed */
+    bool releasing;        /* free pages, between passes */
+    int64_t cool_at;       /* the next tick */
     uint64_t release_cursor, unmap_cursor;
     struct amount stranded[STRANDED_KINDS]; /* from the last pass that counted */
 };

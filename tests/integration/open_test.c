@@ -207,6 +207,40 @@ TEST(the_name_of_a_creator_that_died_is_free_at_once)
     }
 }
 
+CHILD(fill_close_and_create_again)
+{
+    sbh_arena *arena = MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL));
+    for (int i = 0; i < 200000; i++) /* so that its end takes the sweep several slices */
+        MUST(sbh_malloc(arena, 16));
+    parent_send(0);
+    parent_receive();
+    sbh_close(arena);
+    parent_send(0);
+    sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL);
+    wait_to_be_killed();
+}
+
+CHILD(create_exclusively)
+{
+    sbh_close(MUST(sbh_open(ARENA, SBH_CREATE | SBH_EXCL, NULL)));
+}
+
+/* Both requests wait for the first arena's end, and the dead one's then makes a second. */
+TEST(the_name_is_free_although_a_dead_creators_request_is_still_queued)
+{
+    struct child dead = child_start(fill_close_and_create_again, NULL);
+    child_receive(dead);
+    child_stop(service_process(&service));
+    child_send(dead, 0);
+    child_receive(dead);
+    child_wait_asleep(dead);
+    child_kill(dead);
+    struct child living = child_start(create_exclusively, NULL);
+    child_wait_asleep(living);
+    child_continue(service_process(&service));
+    child_finish(living);
+}
+
 CHILD(create_and_drop_beside_others)
 {
     parent_send(0);
@@ -247,6 +281,7 @@ int main(void)
         WITH_DAEMON(a_temporary_arena_ends_with_its_last_attachment),
         WITH_DAEMON(an_arena_made_by_sbhctl_lives_until_it_is_destroyed),
         WITH_DAEMON(the_name_of_a_creator_that_died_is_free_at_once),
+        WITH_DAEMON(the_name_is_free_although_a_dead_creators_request_is_still_queued),
         WITH_DAEMON(a_creator_that_is_stopped_half_way_holds_up_no_opener),
     };
     return RUN_TESTS(tests);
