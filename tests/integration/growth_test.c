@@ -32,7 +32,8 @@ TEST(pages_committed_ahead_of_growth_are_counted_and_go_back)
     uint64_t at_first = kernel_bytes();
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         void **blocks = fill(arena, 25 * MIB, sizes[i]);
-        assert_true(kernel_bytes() < at_first + arena_usage(ARENA).committed_bytes + MIB / 4);
+        uint64_t counted = arena_usage(ARENA).committed_bytes; /* first, as both can only fall */
+        assert_true(kernel_bytes() < at_first + counted + MIB / 4);
         SBHCTL_OK("check");
         empty(arena, blocks, sizes[i]);
         SBHCTL_OK("trim");

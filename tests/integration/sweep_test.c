@@ -89,10 +89,10 @@ TEST(survivors_keep_their_bytes_when_their_neighbours_go_back)
         size_t count = 4 * MIB / sizes[kind];
         size_t stride = 2 + 100 * KIB / sizes[kind];
         void **blocks = allocate_many(arena, count, sizes[kind]);
+        uint64_t before = kernel_bytes();
         for (size_t i = 0; i < count; i++)
             if (i % stride != 0)
                 free_block(arena, blocks[i]);
-        uint64_t before = kernel_bytes();
         SBHCTL_OK("trim");
         assert_true(kernel_bytes() < before - MIB);
         for (size_t i = 0; i < count; i += stride)
