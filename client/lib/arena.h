@@ -91,9 +91,9 @@ int attachment_call_locked(struct attachment *attachment, struct wire_packet *re
 /* A wire_caller, with an attachment as its peer. */
 int attachment_call(void *peer, struct wire_packet *request, struct wire_packet *reply);
 
-/* The same for a request that changes nothing, giving up after `patience_ns`. */
+/* The same for a request that changes nothing, as connection_call_briefly. */
 int attachment_call_briefly(struct attachment *attachment, struct wire_packet *request,
-                            struct wire_packet *reply, int64_t patience_ns);
+                            struct wire_packet *reply);
 
 /* Runs a listing of the arena for one of the public sbh_list_* calls. */
 int attachment_list(sbh_arena *arena, enum wire_op op, bool has_visitor, record_visitor visit,

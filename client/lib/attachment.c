@@ -214,11 +214,11 @@ int attachment_call(void *peer, struct wire_packet *request, struct wire_packet 
 }
 
 int attachment_call_briefly(struct attachment *attachment, struct wire_packet *request,
-                            struct wire_packet *reply, int64_t patience_ns)
+                            struct wire_packet *reply)
 {
     if (pthread_mutex_trylock(&attachment->call_lock) != 0)
         return fail_with(EBUSY, "another thread is waiting for sbhd");
-    int result = connection_call_within(&attachment->connection, request, reply, patience_ns);
+    int result = connection_call_briefly(&attachment->connection, request, reply);
     pthread_mutex_unlock(&attachment->call_lock);
     return result;
 }

@@ -1,6 +1,5 @@
 /* What makes a growing heap quick must not cost memory: huge pages, long bins, and kept giants. */
 #include <fcntl.h>
-
 #include <sys/mman.h>
 #include <sys/socket.h>
 

@@ -13,8 +13,6 @@
 #define GROWING_BYTES_A_SECOND (4 * MIB)
 #define RUN_MAX (PAGE_BYTES / SMALL_GRANULE)
 #define STILL_MISSING SECOND
-#define SLACK_PATIENCE (20 * MILLISECOND)
-#define SLACK_AGAIN_AFTER SECOND
 #define SURPLUS_MAX (WIRE_TAIL_MAX / sizeof(uint64_t))
 
 /* Too big for a small thread's stack. */
@@ -126,7 +124,7 @@ static int call(struct cache *cache, const struct lease *lease, struct wire_pack
 {
     if (!lease->is_for_slack)
         return attachment_call_locked(cache->attachment, request, reply);
-    return connection_call_within(&cache->attachment->connection, request, reply, SLACK_PATIENCE);
+    return connection_call_briefly(&cache->attachment->connection, request, reply);
 }
 
 /* Gives back surplus first, until that is more than the lease takes. */
@@ -232,7 +230,7 @@ uint64_t lease_for_slack(struct cache *cache, struct shelf *shelf, struct alloca
     int saved_errno = errno;
     uint64_t block = take_lease(cache, allocation, true);
     if (!block)
-        shelf->slack_after = now_ns() + SLACK_AGAIN_AFTER;
+        shelf->slack_after = now_ns() + BRIEF_AGAIN_AFTER;
     errno = saved_errno;
     return block;
 }

@@ -7,9 +7,6 @@
 #include "client/lib/debug/annotate.h"
 #include "proto/futex.h"
 
-#define BORROW_PATIENCE (20 * MILLISECOND)
-#define BORROW_AGAIN_AFTER SECOND
-
 /* The daemon wakes the watcher itself as it lends the socket. A send must not wait for a daemon
  * that is away, so then it only leaves word for it. */
 static bool borrow_waker(sbh_channel *channel, uint32_t slot)
@@ -18,10 +15,9 @@ static bool borrow_waker(sbh_channel *channel, uint32_t slot)
     struct wire_packet reply = {0};
     request.message.body.channel.watcher = slot;
     bool is_due = now_ns() >= channel->borrow_after;
-    if (!is_due ||
-        attachment_call_briefly(channel->attachment, &request, &reply, BORROW_PATIENCE) < 0) {
+    if (!is_due || attachment_call_briefly(channel->attachment, &request, &reply) < 0) {
         if (is_due)
-            channel->borrow_after = now_ns() + BORROW_AGAIN_AFTER;
+            channel->borrow_after = now_ns() + BRIEF_AGAIN_AFTER;
         request.message.op = WIRE_DOORBELL;
         return connection_notify(&channel->attachment->connection, request.message) == 0;
     }

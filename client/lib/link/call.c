@@ -9,6 +9,7 @@
 #include "proto/layout.h"
 
 #define RETRY_AFTER_US 2000
+#define BRIEF_PATIENCE (20 * MILLISECOND)
 
 enum attempt { ANSWERED, LOST, SILENT, STILL_BUSY, OTHER_NEWS, FAILED };
 
@@ -141,14 +142,8 @@ static enum attempt exchange(struct connection *connection, struct wire_packet *
     return result;
 }
 
-int connection_call(struct connection *connection, struct wire_packet *request,
-                    struct wire_packet *reply)
-{
-    return connection_call_within(connection, request, reply, PATIENCE);
-}
-
-int connection_call_within(struct connection *connection, struct wire_packet *request,
-                           struct wire_packet *reply, int64_t patience_ns)
+static int call_within(struct connection *connection, struct wire_packet *request,
+                       struct wire_packet *reply, int64_t patience_ns)
 {
     alignas(8) char sentence[WIRE_SENTENCE_MAX + 1];
     struct wire_packet heard = {.tail = sentence, .tail_size = WIRE_SENTENCE_MAX};
@@ -184,6 +179,18 @@ int connection_call_within(struct connection *connection, struct wire_packet *re
     *reply = heard;
     errno = saved_errno;
     return 0;
+}
+
+int connection_call(struct connection *connection, struct wire_packet *request,
+                    struct wire_packet *reply)
+{
+    return call_within(connection, request, reply, PATIENCE);
+}
+
+int connection_call_briefly(struct connection *connection, struct wire_packet *request,
+                            struct wire_packet *reply)
+{
+    return call_within(connection, request, reply, BRIEF_PATIENCE);
 }
 
 int list_records(wire_caller call, void *peer, struct wire_message request, record_visitor visit,

@@ -8,9 +8,11 @@
 int connection_call(struct connection *connection, struct wire_packet *request,
                     struct wire_packet *reply);
 
-/* The same, with less than the usual five seconds for a daemon that shows no sign of life. */
-int connection_call_within(struct connection *connection, struct wire_packet *request,
-                           struct wire_packet *reply, int64_t patience_ns);
+/* The same for a request that its caller can do without: it hardly waits for a silent daemon. After
+ * a failure, the caller lets BRIEF_AGAIN_AFTER pass before the next. */
+int connection_call_briefly(struct connection *connection, struct wire_packet *request,
+                            struct wire_packet *reply);
+#define BRIEF_AGAIN_AFTER SECOND
 
 /* Runs a whole WIRE_LIST_* request. `visit` stops it by returning nonzero, which is then the
  * result. `call` stands in for connection_call, so that its caller can lock around each page. */
